@@ -1,0 +1,1 @@
+"""Reading files, the analysis sample, the split and aggregation."""
