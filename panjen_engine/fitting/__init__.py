@@ -1,0 +1,1 @@
+"""Formulas, families, the solvers and fitted models."""

@@ -1,0 +1,159 @@
+"""The design matrix, produced a block of rows at a time and never held whole."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from panjen_engine.fitting.cores import map_tasks
+from panjen_engine.fitting.factors import Factor
+from panjen_engine.forms.pieces import Numeric, Piece
+from panjen_engine.tables.arithmetic import Array
+from panjen_engine.tables.frame import Frame, Rows, Scope
+
+BLOCK_VALUES = 700_000  # in a block: about what a core's cache holds
+TASK_ROWS = 65_536
+KEPT_BYTES = 400e6
+
+
+@dataclass(frozen=True, eq=False)
+class Given(Piece):
+    """A column that is already computed, such as the outcome."""
+
+    label: str
+    values: Array
+
+    @property
+    def key(self) -> str:
+        return f"given {self.label}"
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.label,)
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return ()
+
+    def columns(self, scope: Scope) -> Array:
+        return self.values[scope.rows]
+
+
+class Design:
+    """An intercept, then the columns of `pieces` less `centre`.
+
+    Blocks are (columns, rows), so that each column is contiguous. The default centre is a rough
+    median, which keeps cross-products accurate and turns a constant into exact zeros.
+    """
+
+    def __init__(self, frame: Frame, pieces: Sequence[Piece], centre: Array | None = None) -> None:
+        self.frame, self.pieces = frame, tuple(pieces)
+        self.spans = column_spans(self.pieces)
+        self.width = self.spans[-1].stop if self.spans else 1
+        self.kept: dict[str, Array] = {}
+        store_costly(frame, self.pieces)
+        self.centre = np.zeros(self.width)
+        if centre is None:
+            some = self.block(slice(0, len(frame), len(frame) // 256 + 1))
+            centre = np.nan_to_num(np.sort(some)[:, some.shape[1] // 2], posinf=0, neginf=0)
+            centre[0] = 0.0
+        self.centre = centre
+
+    def block(self, rows: Rows, buffer: Array | None = None) -> Array:
+        size = len(range(len(self.frame))[rows]) if isinstance(rows, slice) else len(rows)
+        flat = np.empty(self.width * size) if buffer is None else buffer[: self.width * size]
+        out = flat.reshape(self.width, size)
+        out[0] = 1.0
+        scope = Scope(self.frame, rows)
+        with np.errstate(all="ignore"):
+            for piece, span in zip(self.pieces, self.spans, strict=True):
+                stored = self.kept.get(piece.key, self.frame.stored.get(piece.key))
+                columns = piece.columns(scope) if stored is None else stored[:, rows]
+                np.subtract(columns, self.centre[span, None], out=out[span])
+        return out
+
+    def scan(
+        self, work: Callable[[Array, slice], Any], combine: Any = None, fewest_rows: int = 0
+    ) -> Any:
+        """Call `work(block, rows)` on every block, and add up or `combine` the results in order.
+
+        `work` may overwrite the block.
+        """
+        combine = combine or _add
+        step = max(min(BLOCK_VALUES // self.width, TASK_ROWS // 2), 1024, fewest_rows)
+        total = len(self.frame)
+        starts = range(0, total, step)
+        per_task = max(TASK_ROWS // step, 1)
+
+        def results(task: range) -> Iterator[Any]:
+            buffer = np.empty(self.width * min(step, total))
+            for start in task:
+                rows = slice(start, min(start + step, total))
+                with np.errstate(all="ignore"):
+                    result = work(self.block(rows, buffer), rows)
+                yield result
+
+        tasks = [starts[first : first + per_task] for first in range(0, len(starts), per_task)]
+        return reduce(combine, map_tasks(lambda task: reduce(combine, results(task)), tasks))
+
+    def by_row(self, work: Callable[[Array, slice], Array], *shape: int) -> Array:
+        """Gather what `work` returns for each block into an array of (*shape, rows)."""
+        gathered = np.empty((*shape, len(self.frame)))
+
+        def fill(block: Array, rows: slice) -> None:
+            gathered[..., rows] = work(block, rows)
+
+        if len(self.frame):
+            self.scan(fill)
+        return gathered
+
+    def times(self, coefficients: Array) -> Array:
+        return self.by_row(lambda block, rows: coefficients @ block, *coefficients.shape[:-1])
+
+    def keep_computed(self, earlier: dict[str, Array]) -> None:
+        """Hold the columns that take arithmetic, while they fit, for a fit that makes many passes."""
+        room = KEPT_BYTES / (8 * len(self.frame))
+        for piece in self.pieces:
+            plain = isinstance(piece, Numeric) and piece.expr.kind == "name"
+            if plain or isinstance(piece, Factor) or piece.key in self.frame.stored:
+                continue
+            if (room := room - len(piece.names)) >= 0:
+                known = earlier.get(piece.key)
+                self.kept[piece.key] = _whole(self.frame, piece) if known is None else known
+
+
+def column_spans(pieces: Iterable[Piece]) -> list[slice]:
+    """Where each piece's columns stand, after the intercept."""
+    ends = np.cumsum([1, *(len(piece.names) for piece in pieces)]).tolist()
+    return list(map(slice, ends, ends[1:]))
+
+
+def store_costly(frame: Frame, pieces: Iterable[Piece]) -> None:
+    """Compute once what is too slow to repeat. All pieces of an exposure share one pass."""
+    missing = {piece.key: piece for piece in pieces if piece.key not in frame.stored}
+    for name, exposure in frame.exposures.items():
+        if fine := {key: p.columns for key, p in missing.items() if name in p.variables}:
+            frame.stored.update(exposure.aggregate(frame, fine))
+    for key, piece in missing.items():
+        if piece.costly and key not in frame.stored:
+            frame.stored[key] = _whole(frame, piece)
+
+
+def _whole(frame: Frame, piece: Piece) -> Array:
+    values = np.empty((len(piece.names), len(frame)))
+
+    def fill(start: int) -> None:
+        rows = slice(start, start + TASK_ROWS // 2)
+        with np.errstate(all="ignore"):
+            values[:, rows] = piece.columns(Scope(frame, rows))
+
+    list(map_tasks(fill, range(0, len(frame), TASK_ROWS // 2)))
+    return values
+
+
+def _add(total: Any, more: Any) -> Any:
+    if isinstance(total, tuple):
+        return tuple(map(_add, total, more))
+    return None if total is None else total + more

@@ -1,0 +1,305 @@
+"""Links and families, with R's likelihoods. To add one, enter it in `LINKS` or `FAMILIES`."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from panjen_engine.errors import ConfigError, suggestion
+from panjen_engine.tables.arithmetic import Array
+
+EPSILON = float(np.finfo(float).eps)
+TINY = 1e-300
+MOST_THETA = 1e6  # beyond this a negative binomial is a Poisson
+
+
+def _special() -> Any:
+    import scipy.special  # on first use, so that checking a config stays quick
+
+    return scipy.special
+
+
+def _probability(values: Array) -> Array:
+    return np.clip(values, EPSILON, 1 - EPSILON)
+
+
+@dataclass(frozen=True)
+class Link:
+    """`slope` is d mean / d eta, given both. `direction` is its sign."""
+
+    name: str
+    eta: Callable[[Any], Any]
+    mean: Callable[[Any], Any]
+    slope: Callable[[Any, Any], Any]
+    direction: int = 1
+
+
+LINKS = {
+    link.name: link
+    for link in (
+        Link("identity", lambda mu: mu, lambda eta: eta, lambda eta, mu: np.ones_like(eta)),
+        Link("log", np.log, lambda eta: np.exp(np.maximum(eta, -300)), lambda eta, mu: mu),
+        Link("inverse", np.reciprocal, np.reciprocal, lambda eta, mu: -mu * mu, -1),
+        Link(
+            "1/mu^2", lambda mu: mu**-2.0, lambda eta: eta**-0.5, lambda eta, mu: -(mu**3) / 2, -1
+        ),
+        Link("sqrt", np.sqrt, lambda eta: eta * np.abs(eta), lambda eta, mu: 2 * eta),
+        Link(
+            "logit",
+            lambda mu: np.log(mu / (1 - mu)),
+            lambda eta: 1 / (1 + np.exp(-np.clip(eta, -35, 35))),
+            lambda eta, mu: mu * (1 - mu),
+        ),
+        Link(
+            "probit",
+            lambda mu: _special().ndtri(mu),
+            lambda eta: _probability(_special().ndtr(eta)),
+            lambda eta, mu: np.maximum(np.exp(-eta * eta / 2) / math.sqrt(2 * math.pi), EPSILON),
+        ),
+        Link(
+            "cloglog",
+            lambda mu: np.log(-np.log1p(-mu)),
+            lambda eta: _probability(-np.expm1(-np.exp(np.minimum(eta, 40)))),
+            lambda eta, mu: -np.log1p(-mu) * (1 - mu),
+        ),
+    )
+}
+
+
+class Family(ABC):
+    """A distribution for the outcome. In every method, `weights` multiply the unit deviance."""
+
+    name: str
+    title: str
+    links: tuple[str, ...]  # the default, which is R's, comes first
+    support: str
+    free_scale = True
+    bounds: tuple[float, ...] = ()  # outcomes that a mean can approach but never reach
+    theta: float | None = None
+
+    @property
+    def extra_parameters(self) -> int:
+        return int(self.free_scale or self.theta is not None)
+
+    def allows(self, y: Array) -> Array:
+        return y > 0
+
+    def allows_means(self, mu: Array) -> bool:
+        return bool(mu.min() > 0)
+
+    @abstractmethod
+    def variance(self, mu: Array) -> Any: ...
+
+    @abstractmethod
+    def unit_deviance(self, y: Array, mu: Array) -> Array: ...
+
+    @abstractmethod
+    def saturated(self, y: Array, precision: Array, trials: Array) -> Array:
+        """Each row's log-likelihood at mean y, less any part that holds a free scale."""
+
+    def scale_part(self, scale: Any) -> Any:
+        """That part, for one unit of `size`."""
+        return -0.5 * np.log(2 * math.pi * scale) if self.free_scale else 0.0
+
+    def size(self, n_obs: float, total_weight: float) -> float:
+        """What R divides the deviance by to estimate the scale."""
+        return total_weight
+
+    @abstractmethod
+    def draw(self, rng: np.random.Generator, mu: Array, scale: Any) -> Array:
+        """Simulated outcomes with variance `scale * variance(mu)`."""
+
+
+class Gaussian(Family):
+    name, title, support = "gaussian", "Gaussian", "finite"
+    links = ("identity", "log", "inverse")
+
+    def allows(self, y: Array) -> Array:
+        return np.isfinite(y)
+
+    def allows_means(self, mu: Array) -> bool:
+        return True
+
+    def variance(self, mu: Array) -> Any:
+        return 1.0
+
+    def unit_deviance(self, y: Array, mu: Array) -> Array:
+        return (y - mu) ** 2
+
+    def saturated(self, y: Array, precision: Array, trials: Array) -> Array:
+        return 0.5 * np.log(precision)
+
+    def size(self, n_obs: float, total_weight: float) -> float:
+        return n_obs
+
+    def draw(self, rng: np.random.Generator, mu: Array, scale: Any) -> Array:
+        return rng.normal(mu, np.sqrt(scale))
+
+
+class Gamma(Family):
+    name, title, support = "gamma", "Gamma", "positive"
+    links = ("inverse", "log", "identity")
+
+    def variance(self, mu: Array) -> Any:
+        return mu * mu
+
+    def unit_deviance(self, y: Array, mu: Array) -> Array:
+        ratio = y / mu
+        return 2 * (ratio - 1 - np.log(ratio))
+
+    def saturated(self, y: Array, precision: Array, trials: Array) -> Array:
+        return -precision * np.log(y)
+
+    def scale_part(self, scale: Any) -> Any:
+        shape = 1 / scale
+        exact = shape * (np.log(shape) - 1) - _special().gammaln(shape)
+        return np.where(shape < 1e6, exact, super().scale_part(scale) - scale / 12)
+
+    def draw(self, rng: np.random.Generator, mu: Array, scale: Any) -> Array:
+        return rng.gamma(1 / scale, mu * scale)
+
+
+class InverseGaussian(Family):
+    name, title, support = "inverse_gaussian", "inverse Gaussian", "positive"
+    links = ("1/mu^2", "inverse", "log", "identity")
+
+    def variance(self, mu: Array) -> Any:
+        return mu * mu * mu
+
+    def unit_deviance(self, y: Array, mu: Array) -> Array:
+        return (y / mu - 1) ** 2 / y
+
+    def saturated(self, y: Array, precision: Array, trials: Array) -> Array:
+        return -1.5 * precision * np.log(y)
+
+    def draw(self, rng: np.random.Generator, mu: Array, scale: Any) -> Array:
+        return rng.wald(mu, 1 / scale)
+
+
+def _log_ratio_term(y: Array, mu: Array) -> Array:
+    """y log(y / mu), which is zero at y = 0."""
+    return y * np.log((y + TINY) / mu)
+
+
+class Binomial(Family):
+    name, title, support = "binomial", "binomial", "between 0 and 1"
+    links = ("logit", "probit", "cloglog")
+    free_scale, bounds = False, (0.0, 1.0)
+
+    def allows(self, y: Array) -> Array:
+        return (y >= 0) & (y <= 1)
+
+    def allows_means(self, mu: Array) -> bool:
+        return True  # its links see to that
+
+    def variance(self, mu: Array) -> Any:
+        return mu * (1 - mu)
+
+    def unit_deviance(self, y: Array, mu: Array) -> Array:
+        return 2 * (_log_ratio_term(y, mu) + _log_ratio_term(1 - y, 1 - mu))
+
+    def saturated(self, y: Array, precision: Array, trials: Array) -> Array:
+        if np.all((y == 0) | (y == 1)):
+            return np.zeros_like(y)
+        if np.all(trials == 1):  # as in R, the weights of a proportion are its trials
+            trials, precision = precision, trials
+        gammaln, yes, no = _special().gammaln, trials * y, trials * (1 - y)
+        ways = gammaln(trials + 1) - gammaln(yes + 1) - gammaln(no + 1)
+        return precision * (ways + _log_ratio_term(yes, trials) + _log_ratio_term(no, trials))
+
+    def draw(self, rng: np.random.Generator, mu: Array, scale: Any) -> Array:
+        trials = np.maximum(np.round(1 / scale), 1).astype(int)
+        return rng.binomial(trials, mu) / trials
+
+
+class Poisson(Family):
+    name, title, support = "poisson", "Poisson", "zero or more"
+    links = ("log", "identity", "sqrt")
+    free_scale, bounds = False, (0.0,)
+
+    def allows(self, y: Array) -> Array:
+        return y >= 0
+
+    def variance(self, mu: Array) -> Any:
+        return mu
+
+    def unit_deviance(self, y: Array, mu: Array) -> Array:
+        return 2 * (_log_ratio_term(y, mu) - y + mu)
+
+    def saturated(self, y: Array, precision: Array, trials: Array) -> Array:
+        return precision * (y * np.log(y + TINY) - y - _special().gammaln(y + 1))
+
+    def draw(self, rng: np.random.Generator, mu: Array, scale: Any) -> Array:
+        return rng.poisson(mu).astype(float)
+
+
+class NegativeBinomial(Poisson):
+    """Variance mu + mu^2 / theta, with theta by maximum likelihood as in R's MASS::glm.nb."""
+
+    name, title = "negative_binomial", "negative binomial"
+    theta: float
+
+    def __init__(self, theta: float = 1.0) -> None:
+        self.theta = theta
+
+    def variance(self, mu: Array) -> Any:
+        return mu + mu * mu / self.theta
+
+    def unit_deviance(self, y: Array, mu: Array) -> Array:
+        excess = np.log1p((y - mu) / (mu + self.theta))
+        return 2 * (_log_ratio_term(y, mu) - (y + self.theta) * excess)
+
+    def saturated(self, y: Array, precision: Array, trials: Array) -> Array:
+        theta, gammaln = self.theta, _special().gammaln
+        ways = gammaln(y + theta) - gammaln(theta) - gammaln(y + 1)
+        return precision * (ways + _log_ratio_term(y, y + theta) - theta * np.log1p(y / theta))
+
+    def refitted(self, y: Array, mu: Array, weights: Array) -> "NegativeBinomial":
+        """This family at the theta that is most likely given the means."""
+        from scipy.optimize import brentq
+
+        counts, index = np.unique(y, return_inverse=True)
+        totals, digamma = np.bincount(index, weights), _special().digamma
+
+        def score(log_theta: float) -> float:
+            theta = math.exp(log_theta)
+            rest = (mu - y) / (mu + theta) - np.log1p(mu / theta)
+            return totals @ (digamma(counts + theta) - digamma(theta)) + weights @ rest
+
+        here, ceiling = math.log(self.theta), math.log(MOST_THETA)
+        for width in (0.01, 1, 50):
+            low, high = max(here - width, -20), min(here + width, ceiling)
+            if score(low) > 0 > score(high):
+                return NegativeBinomial(math.exp(brentq(score, low, high, xtol=1e-9)))
+        return NegativeBinomial(MOST_THETA)
+
+    def draw(self, rng: np.random.Generator, mu: Array, scale: Any) -> Array:
+        return rng.negative_binomial(self.theta, self.theta / (self.theta + mu)).astype(float)
+
+
+FAMILIES: dict[str, Family] = {
+    family.name: family
+    for family in (
+        Gaussian(),
+        Gamma(),
+        InverseGaussian(),
+        Binomial(),
+        Poisson(),
+        NegativeBinomial(),
+    )
+}
+
+
+def family_and_link(family: str, link: str | None) -> tuple[Family, Link]:
+    name = str(family).lower().translate(str.maketrans(".- ", "___"))
+    if name not in FAMILIES:
+        raise ConfigError(f"There is no family {family!r}. {suggestion(name, FAMILIES)}")
+    found = FAMILIES[name]
+    if link is not None and link not in found.links:
+        raise ConfigError(
+            f"The {found.title} family has no link {link!r}. Choose from {', '.join(found.links)}."
+        )
+    return found, LINKS[link or found.links[0]]

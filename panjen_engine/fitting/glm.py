@@ -1,0 +1,321 @@
+"""Generalised linear and additive models by Fisher scoring, a block of rows at a time.
+
+Two things make it fast on many rows, and neither changes where it ends: it starts from a fit to a
+subsample, and it keeps the information matrix for as long as the steps shrink quickly.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from panjen_engine.fitting import penalty
+from panjen_engine.fitting.design import Design, store_costly
+from panjen_engine.fitting.families import FAMILIES, Family, NegativeBinomial
+from panjen_engine.fitting.fit import Fit, FitFailed, column_names, scattered, solving_order
+from panjen_engine.fitting.moments import ALIASED, Moments
+from panjen_engine.fitting.problem import Problem
+from panjen_engine.forms.pieces import Piece
+from panjen_engine.tables.arithmetic import Array
+
+MOST_STEPS = 150
+MOST_HALVINGS = 40
+SETTLED_AFTER = 30  # steps, after which smoothness is held: its search can circle
+PILOT_ROWS = 25_000
+
+
+@dataclass(frozen=True)
+class Point:
+    """Coefficients and what they imply. `weights` and `scores` are IRLS's w and w (z - eta)."""
+
+    coefficients: Array
+    effects: Array | None
+    eta: Array
+    weights: Array
+    scores: Array
+    deviance: float
+    pearson: float
+    gradient: Array
+
+    def objective(self, penalties: Array) -> float:
+        return self.deviance + float(penalties @ self.coefficients**2)
+
+
+def working(
+    problem: Problem, family: Family, eta: Array, rows: slice
+) -> tuple[Array, Array, Array]:
+    """The means, and the working weights and residuals of IRLS."""
+    link = problem.regression.link
+    mu = link.mean(eta)
+    slope = link.slope(eta, mu)
+    weights = slope * slope / family.variance(mu)
+    if problem.weights is not None:
+        weights *= problem.weights[rows]
+    return mu, weights, (problem.y[rows] - mu) / slope
+
+
+class FisherScoring:
+    def __init__(self, problem: Problem, pieces: Iterable[Piece], exact: bool = False) -> None:
+        self.problem, self.exact = problem, exact
+        self._kept: dict[str, Array] = {}
+        self._fits: dict[tuple[str, ...], Fit] = {}
+        store_costly(problem.frame, pieces)
+
+    def covers(self, pieces: Iterable[Piece]) -> bool:
+        return True
+
+    def fit(self, pieces: tuple[Piece, ...], start: Fit | None = None) -> Fit:
+        """`start` is a fit of a similar model, if there is one."""
+        key = tuple(piece.key for piece in pieces)
+        if key not in self._fits:
+            design = Design(self.problem.frame, pieces)
+            design.keep_computed(self._kept)
+            self._kept = design.kept
+            with np.errstate(all="ignore"):
+                self._fits[key] = _Search(self.problem, design, self.exact).run(
+                    self._pilot_fit(pieces), start
+                )
+        return self._fits[key]
+
+    @cached_property
+    def _pilot(self) -> "FisherScoring | None":
+        if len(self.problem) < 4 * PILOT_ROWS or self.problem.effects:
+            return None
+        return FisherScoring(self.problem.at_most(PILOT_ROWS), ())
+
+    def _pilot_fit(self, pieces: tuple[Piece, ...]) -> Fit | None:
+        if self._pilot is None:
+            return None
+        try:
+            fit = self._pilot.fit(pieces, next(reversed(self._pilot._fits.values()), None))
+        except FitFailed:
+            return None
+        return None if fit.separated else fit
+
+
+class _Search:
+    """One model's way to its maximum."""
+
+    def __init__(self, problem: Problem, design: Design, exact: bool) -> None:
+        self.problem, self.design, self.exact = problem, design, exact
+        self.family, self.effects = problem.regression.family, problem.effects
+        self.kept, self.groups = solving_order(design.pieces, self.effects is not None)
+        self.absorbed = self.effects.rank if self.effects else 0
+        self.has_smooth = bool((self.groups >= 0).any())
+        # Of the deviance, in units of the scale. R stops at about 1e-8 a row.
+        self.tolerance = (1e-13 if exact else 1e-10) * len(problem)
+
+    def run(self, pilot: Fit | None, start: Fit | None) -> Fit:
+        point = self._first_point(pilot, start)
+        fit = self._maximise(point)
+        # A regression that comes with its own theta, as a null model does, keeps it.
+        is_free = self.problem.regression.family is FAMILIES[self.family.name]
+        for _ in range(25):
+            if not (isinstance(self.family, NegativeBinomial) and is_free):
+                return fit
+            mu = self.problem.regression.link.mean(self._predictor(fit.coefficients, fit.effects))
+            before = self.family.theta
+            self.family = self.family.refitted(self.problem.y, mu, self.problem.row_weights)
+            fit = self._maximise(self._visit(fit.coefficients, fit.effects))
+            if abs(np.log(self.family.theta / before)) < (1e-7 if self.exact else 1e-4):
+                return fit
+        raise FitFailed("did not converge: theta keeps moving")
+
+    def _first_point(self, pilot: Fit | None, start: Fit | None) -> Point:
+        """The pilot's coefficients, unless they do worse than the start or than a constant."""
+        self.family = (pilot or start or self).family
+        if pilot:
+            point = self._visit(self._translated(pilot), None)
+            if start and point.deviance <= start.deviance * 1.01:
+                return point
+        options = [point] if pilot else []
+        if start:
+            options.append(self._visit(self._translated(start), start.effects))
+        if not (start and {p.key for p in start.pieces} <= {p.key for p in self.design.pieces}):
+            options.append(self._constant_point())
+        best = min(options, key=lambda option: option.deviance)
+        if not np.isfinite(best.deviance):
+            raise FitFailed(f"the {self.problem.regression.link.name} link gives no valid means")
+        return best
+
+    def _translated(self, fit: Fit) -> Array:
+        """Another fit's coefficients for the pieces that it shares with this design."""
+        theirs = {piece.key: span for piece, span in zip(fit.pieces, fit.spans, strict=True)}
+        coefficients = np.zeros(self.design.width)
+        coefficients[0] = fit.coefficients[0]
+        for piece, span in zip(self.design.pieces, self.design.spans, strict=True):
+            if (their := theirs.pop(piece.key, None)) is not None:
+                coefficients[span] = fit.coefficients[their]
+                moved = self.design.centre[span] - fit.centre[their]
+                coefficients[0] += coefficients[span] @ moved
+        return coefficients
+
+    def _constant_point(self) -> Point:
+        problem, link = self.problem, self.problem.regression.link
+        weights = problem.row_weights
+        level = link.eta(np.average(problem.y, weights=weights))
+        if problem.offset is not None and link.name == "log":
+            level -= np.log(np.average(np.exp(problem.offset), weights=weights))
+        elif problem.offset is not None:
+            level -= problem.offset.mean() if self.family.bounds[1:] else problem.offset.min()
+        coefficients = scattered(level, np.arange(1), self.design.width)
+        return self._visit(coefficients, np.zeros(self.effects.size) if self.effects else None)
+
+    def _known_part(self, effects: Array | None, rows: slice) -> Array | float:
+        known = 0.0 if self.problem.offset is None else self.problem.offset[rows]
+        return (
+            known
+            if effects is None or not self.effects
+            else known + self.effects.spread(effects, rows)
+        )
+
+    def _predictor(self, coefficients: Array, effects: Array | None) -> Array:
+        return self.design.times(coefficients) + self._known_part(effects, slice(None))
+
+    def _visit(self, coefficients: Array, effects: Array | None) -> Point:
+        problem, family = self.problem, self.family
+        eta, weights, scores = np.empty((3, len(problem)))
+
+        def work(block: Array, rows: slice) -> tuple[Any, Any, Array]:
+            np.add(coefficients @ block, self._known_part(effects, rows), out=eta[rows])
+            mu, weights[rows], residuals = working(problem, family, eta[rows], rows)
+            np.multiply(weights[rows], residuals, out=scores[rows])
+            unit = family.unit_deviance(problem.y[rows], mu)
+            deviance = unit.sum() if problem.weights is None else unit @ problem.weights[rows]
+            if not family.allows_means(mu):
+                deviance = np.inf
+            return deviance, scores[rows] @ residuals, block @ scores[rows]
+
+        deviance, pearson, gradient = self.design.scan(work)
+        if np.isfinite(deviance) and not np.isfinite(gradient).all():
+            deviance = np.inf
+        deviance = deviance if np.isfinite(deviance) else np.inf
+        return Point(coefficients, effects, eta, weights, scores, deviance, pearson, gradient)
+
+    def _maximise(self, point: Point) -> Fit:
+        last_gain, shrinking, held = np.inf, False, None
+        for step in range(MOST_STEPS):
+            if step == 0 or not shrinking or self.has_smooth or self.exact:
+                point = self._measure_information(point, first=step == 0)
+            solution, coefficients, effects, gain = self._newton(point, held)
+            penalties = scattered(solution.penalties, self.kept, self.design.width)
+            scale = point.deviance / self.problem.n_obs if self.family.free_scale else 1.0
+            if gain <= self.tolerance * scale or point.deviance <= self._perfect_deviance:
+                return self._finish(point, solution, coefficients, effects, penalties)
+            near = gain < 0.01 * len(self.problem) * scale
+            shrinking, last_gain = near and gain < last_gain / 100, gain
+            held = penalties if step >= SETTLED_AFTER else None
+            point = self._descend(point, coefficients, effects, penalties)
+        raise FitFailed(f"did not converge in {MOST_STEPS} steps")
+
+    @cached_property
+    def _perfect_deviance(self) -> float:
+        if not self.family.free_scale:
+            return 0.0
+        y = self.problem.y
+        return float(self.problem.row_weights @ (y * y / self.family.variance(y))) * 1e-14
+
+    def _measure_information(self, point: Point, first: bool) -> Point:
+        projector = self.effects.projector(point.weights) if self.effects else None
+        self.moments = Moments(self.design, point.weights, projector, exact=False)
+        if not self.moments.finite.all():
+            raise FitFailed("some of its values are not finite")
+        # Rank is settled at the start. Later, vanishing weights must not pass for aliasing.
+        self.triangle, self.kept = self.moments.triangle(
+            self.kept, None, ALIASED if first else 1e-12
+        )
+        stray = point.coefficients.copy()
+        stray[[0, *self.kept]] = 0
+        return self._visit(point.coefficients - stray, point.effects) if stray.any() else point
+
+    def _newton(
+        self, point: Point, held: Array | None
+    ) -> tuple[penalty.Solution, Array, Array | None, float]:
+        """The minimum of the quadratic approximation, and the fall in deviance that it promises."""
+        kept, moments = self.kept, self.moments
+        gradient, level_gain = point.gradient[kept], 0.0
+        if moments.projector and self.effects:
+            level_gradient = self.effects.sums(point.scores[None])
+            level_step = moments.projector.solve(level_gradient)[:, 0]
+            gradient = gradient - moments.sums[:, kept].T @ level_step
+            level_gain = float(level_gradient[:, 0] @ level_step)
+        whitened = penalty.back_substitute(self.triangle, gradient, transposed=True)
+        solution = penalty.solve(
+            self.triangle,
+            self.triangle @ point.coefficients[kept] + whitened,
+            max(point.deviance - level_gain - float(whitened @ whitened), 0.0),
+            self.groups[kept],
+            penalty.smoothness_criterion(self.problem.n_obs, self.absorbed, self.family.free_scale),
+            None if held is None else held[kept],
+        )
+        change = solution.coefficients - point.coefficients[kept]
+        coefficients, effects = point.coefficients.copy(), None
+        coefficients[kept] = solution.coefficients
+        if point.effects is not None:
+            effects = point.effects + level_step - moments.level_fits[:, kept] @ change
+        gain = level_gain + float(((solution.triangle @ change) ** 2).sum())
+        return solution, coefficients, effects, gain
+
+    def _descend(
+        self, point: Point, coefficients: Array, effects: Array | None, penalties: Array
+    ) -> Point:
+        """Take the step, halved until the means are valid and the fit is no worse."""
+        ceiling = point.objective(penalties) * (1 + 1e-13)
+        for _ in range(MOST_HALVINGS):
+            trial = self._visit(coefficients, effects)
+            if trial.objective(penalties) <= ceiling:
+                return trial
+            coefficients = (coefficients + point.coefficients) / 2
+            if effects is not None and point.effects is not None:
+                effects = (effects + point.effects) / 2
+        raise FitFailed("did not converge: no step improves the fit with valid means")
+
+    def _finish(
+        self,
+        point: Point,
+        solution: penalty.Solution,
+        coefficients: Array,
+        effects: Array | None,
+        penalties: Array,
+    ) -> Fit:
+        problem, family = self.problem, self.family
+        rank = solution.edf + self.absorbed
+        if problem.n_obs - rank < 0.5 and family.free_scale:
+            raise FitFailed("it has as many coefficients as there are rows")
+        deviance = max(solution.deviance, self._perfect_deviance)
+        fit = Fit(
+            self.design.pieces,
+            family,
+            self.design.centre,
+            coefficients,
+            penalties,
+            self.kept,
+            solution.triangle,
+            problem.n_obs,
+            rank,
+            deviance,
+            problem.loglik(deviance, family),
+            point.pearson / (problem.n_obs - rank) if family.free_scale else 1.0,
+            effects,
+            perfect=family.free_scale and deviance == self._perfect_deviance,
+        )
+        return self._with_separation(point, fit) if family.bounds else fit
+
+    def _with_separation(self, point: Point, fit: Fit) -> Fit:
+        """At a maximum the predictor stands still. In separated rows it goes on moving."""
+        problem = self.problem
+        faint = point.weights < (1e-3 if problem.weights is None else 1e-3 * problem.weights)
+        rows = np.flatnonzero(faint)
+        rows = rows[np.isin(problem.y[rows], self.family.bounds)]
+        if not len(rows):
+            return fit
+        moved = np.abs(self._predictor(fit.coefficients, fit.effects)[rows] - point.eta[rows])
+        if not (count := int(np.count_nonzero(moved > 0.02))):
+            return fit
+        block = self.design.block(rows[moved > 0.02][:1000])
+        reach = np.abs(fit.coefficients - point.coefficients) * np.abs(block).max(axis=1)
+        names = column_names(fit.pieces)
+        runaway = tuple(names[i] for i in np.flatnonzero(reach > 0.01) if i)
+        return replace(fit, separated=count, runaway=runaway)

@@ -1,0 +1,139 @@
+"""One pass over the rows, from which any subset of the columns can be fitted.
+
+Cross-products are fast, but square the condition number. Each subset is checked, and where too few
+digits would be left it is taken from a QR decomposition of the rows instead.
+"""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack
+
+from panjen_engine.fitting.absorb import Projector
+from panjen_engine.fitting.design import Design
+from panjen_engine.tables.arithmetic import Array
+from panjen_engine.tables.frame import Rows
+
+ALIASED = 1e-7  # as in R's lm: the share of its length that a column must add to those before
+ROUNDING = 4e-15  # of a column's uncentred length: variation below this is rounding error
+WORST_CONDITION = 1e9  # of the scaled cross-products
+SMALL_WORK = 3e6  # rows times columns squared, up to which QR costs next to nothing
+
+
+class Moments:
+    """The weighted cross-products `gram` of a design, net of any absorbed effects.
+
+    `level_fits` (levels, columns) are the effects' coefficients for each column.
+    """
+
+    def __init__(
+        self, design: Design, weights: Array | None, projector: Projector | None, exact: bool
+    ) -> None:
+        self.design, self.weights, self.projector = design, weights, projector
+        self.exact = exact or len(design.frame) * design.width**2 < SMALL_WORK
+        levels = projector.effects.size if projector else 0
+        self.gram, sums = design.scan(self._products, fewest_rows=min(2 * levels, 2**18))
+        self.finite = np.isfinite(self.gram.diagonal())
+        self.lengths = np.sqrt(np.where(self.finite, self.gram.diagonal(), 0))
+        self.noise = ROUNDING * np.abs(design.centre) * self.lengths[0]
+        if projector:
+            self.sums = np.where(self.finite, sums, 0)
+            self.level_fits = projector.solve(self.sums)
+            self.gram = self.gram - self.sums.T @ self.level_fits
+
+    def _products(self, block: Array, rows: slice) -> tuple[Array, Array | None]:
+        sums = None
+        if self.projector:
+            weighted = block if self.weights is None else block * self.weights[rows]
+            sums = self.projector.effects.sums(weighted, rows)
+        if self.weights is not None:
+            block *= np.sqrt(self.weights[rows])
+        return block @ block.T, sums
+
+    def within(self, block: Array, rows: Rows) -> Array:
+        """A block net of the absorbed effects, in place."""
+        if self.projector:
+            block -= self.projector.effects.spread(self.level_fits, rows).T
+        return block
+
+    @cached_property
+    def _root(self) -> Array:
+        """The R of the whole design, by QR of each block and then of the stacked triangles."""
+
+        def triangle(block: Array, rows: slice) -> Array:
+            block[~self.finite] = 0
+            self.within(block, rows)
+            if self.weights is not None:
+                block *= np.sqrt(self.weights[rows])
+            return upper_triangle(block.T)
+
+        return self.design.scan(
+            triangle, lambda a, b: upper_triangle(np.vstack([a, b])), 4 * self.design.width
+        )
+
+    def triangle(
+        self, columns: Array, response: int | None = None, tolerance: float = ALIASED
+    ) -> tuple[Array, Array]:
+        """R for the columns that are not aliased with earlier ones, and which those are.
+
+        A `response` is the last column of R: Q'y above the root of the residual sum of squares.
+        """
+        columns = columns[self.lengths[columns] > self.noise[columns]]
+        last = [] if response is None else [response]
+        floors = np.maximum(tolerance * self.lengths, self.noise)
+        if not self.exact:
+            chosen = np.append(columns, last).astype(int)
+            size = len(self.design.frame) if last else 0
+            found = trusted_cholesky(self.gram[np.ix_(chosen, chosen)], self.lengths[chosen], size)
+            if found is not None and (found.diagonal()[: len(columns)] > floors[columns]).all():
+                return found, columns
+        found = upper_triangle(self._root[:, [*columns, *last]])
+        if (np.abs(found.diagonal()[: len(columns)]) <= floors[columns]).any():
+            columns = columns[_independent(self._root[:, columns], floors[columns])]
+            found = upper_triangle(self._root[:, [*columns, *last]])
+        return found, columns
+
+
+def products_by_cell(block: Array, cells: Array, count: int) -> Array:
+    """(count, columns, columns): a block's cross-products within each cell of its rows."""
+    ends = np.cumsum(np.bincount(cells, minlength=count))
+    parts = np.split(block.take(np.argsort(cells, kind="stable"), axis=1), ends[:-1], axis=1)
+    return np.array([part @ part.T for part in parts])
+
+
+def upper_triangle(matrix: Array) -> Array:
+    """The square R of a QR decomposition."""
+    size = matrix.shape[1]
+    triangle = np.zeros((size, size))
+    if size:
+        packed = lapack.dgeqrt(min(32, *matrix.shape), matrix)[0][:size]
+        triangle[: len(packed)] = np.triu(packed)
+    return triangle
+
+
+def trusted_cholesky(gram: Array, lengths: Array, n_obs: float = 0) -> Array | None:
+    """The upper Cholesky factor, unless rounding could show in the fit.
+
+    With `n_obs`, the last column is the response, and the log-likelihood must be good to 0.001.
+    """
+    if not len(lengths) or not lengths.all():
+        return None
+    factor, failed = lapack.dpotrf(gram / np.outer(lengths, lengths), clean=True)
+    if failed:
+        return None
+    growth = (lapack.dtrtri(factor)[0] ** 2).sum(axis=0)
+    precise = growth.sum() < WORST_CONDITION and growth[-1] * n_obs * 1e-15 < 1e-3
+    return factor * lengths if precise else None
+
+
+def _independent(matrix: Array, floors: Array) -> Array:
+    """Which columns add more than their floor to those before, by Gram-Schmidt done twice."""
+    basis, found = np.empty(matrix.T.shape), 0
+    keep = np.zeros(len(floors), dtype=bool)
+    for position, vector in enumerate(matrix.T):
+        for _ in range(2):
+            vector = vector - (basis[:found] @ vector) @ basis[:found]
+        if (length := np.linalg.norm(vector)) > floors[position]:
+            basis[found], keep[position] = vector / length, True
+            found += 1
+    return keep

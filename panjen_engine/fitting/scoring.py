@@ -1,0 +1,57 @@
+"""How a model does on rows it was not fitted on."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from panjen_engine.fitting.families import Family
+from panjen_engine.fitting.model import Model, fit_model
+from panjen_engine.fitting.problem import Problem
+from panjen_engine.tables.arithmetic import Array
+from panjen_engine.tables.frame import Frame
+
+
+def new_effects(model: Model, problem: Problem) -> list[tuple[str, ...]]:
+    """Absorbed effects whose levels are mostly new here, as when whole groups are held out."""
+    return [
+        columns
+        for columns in model.level_effects
+        if np.isnan(model.effect_on(problem.frame, columns)).mean() > 0.5
+    ]
+
+
+def predicted_means(model: Model, problem: Problem, predicting: Frame | None = None) -> Array:
+    """For the problem's rows, or for `predicting`; NaN where there is no prediction.
+
+    Slopes always come from the model. New groups get their own level from the problem's outcomes,
+    and nothing else.
+    """
+    new = new_effects(model, problem)
+    eta = model.predictor(problem.frame, without=new)
+    wanted = eta if predicting is None else model.predictor(predicting, without=new)
+    if new:
+        known = np.flatnonzero(np.isfinite(eta))
+        levels_only = replace(
+            problem.regression,
+            formula=replace(problem.regression.formula, terms=(), offsets=()),
+            family=model.fit.family,
+            absorb=tuple(new),
+        )
+        within = replace(problem.take(known), regression=levels_only, offset=eta[known])
+        if len(known) and within.effects and within.effects.rank < len(known):
+            wanted = wanted + fit_model(within, ()).predictor(predicting or problem.frame)
+        else:
+            wanted = wanted * np.nan  # every row is alone in its group
+    with np.errstate(all="ignore"):
+        return model.regression.link.mean(wanted)
+
+
+def row_deviances(family: Family, y: Array, mean: Array) -> Array:
+    """A mean outside the family's range is a prediction, and an infinitely bad one."""
+    with np.errstate(all="ignore"):
+        deviance = family.unit_deviance(y, mean)
+    return np.where(np.isnan(mean) | (deviance >= -1e-9), np.maximum(deviance, 0), np.inf)
+
+
+def scored_deviances(model: Model, problem: Problem) -> Array:
+    return row_deviances(model.fit.family, problem.y, predicted_means(model, problem))

@@ -1,0 +1,98 @@
+"""From a formula's terms to columns: levels, knots and bases are learned here, once."""
+
+import math
+from itertools import product
+
+import numpy as np
+
+from panjen_engine import limits
+from panjen_engine.errors import DataError
+from panjen_engine.fitting.factors import Factor, Interaction
+from panjen_engine.fitting.formula import (
+    FACTOR_CALLS,
+    FactorOptions,
+    Product,
+    factor_options,
+    form_options,
+    part_inputs,
+    product_text,
+    smooth_options,
+)
+from panjen_engine.fitting.problem import Problem
+from panjen_engine.forms.catalogue import FAMILIES
+from panjen_engine.forms.form import Undefined
+from panjen_engine.forms.pieces import Term, Terms, pieces_of
+from panjen_engine.forms.thin_plate import LINE_RANK, PLANE_RANK, line_smooth, plane_smooth
+from panjen_engine.tables.syntax import Expr, build, column
+
+
+def learn_terms(problem: Problem) -> Terms:
+    """The terms of the problem's formula."""
+    products = problem.regression.formula.terms
+    present = {frozenset(), *map(frozenset, products)}
+    terms = tuple(term for parts in products for term in _learn(problem, parts, present))
+    _check_width(sum(len(term.names) for term in terms), "The formula")
+    exposures = problem.frame.exposures.items()
+    uneven = (name for name, exposure in exposures if exposure.is_uneven(problem.frame))
+    return (*terms, *map(total_exposure, uneven))
+
+
+def total_exposure(name: str) -> Term:
+    """A curve is known only up to a constant. Summed over unequal exposure, that constant varies
+    between rows, so it needs a column of its own: the sum of x^0."""
+    return Term.of(build("x^0", x=column(name)))
+
+
+def check_terms(problem: Problem) -> None:
+    """Refuse a control that is undefined in some row, or is numbers with a stray word."""
+    for parts in problem.regression.formula.terms:
+        for part in parts:
+            if part.is_call(*FACTOR_CALLS) or part.kind == "name":
+                _learn_part(problem, part, True)
+            else:
+                for expr in part_inputs(part):
+                    problem.finite(expr)
+
+
+def _learn(problem: Problem, parts: Product, present: set[frozenset[Expr]]) -> Terms:
+    # R's rule: a factor takes contrasts if the term without it is in the model too.
+    learned = [_learn_part(problem, part, frozenset(parts) - {part} in present) for part in parts]
+    if len(parts) == 1:
+        return learned[0]
+    widths = (sum(len(term.names) for term in terms) for terms in learned)
+    _check_width(math.prod(widths), product_text(parts))
+    texts = (" + ".join(term.text for term in terms) for terms in learned)
+    text = ":".join(
+        f"({t})" if len(terms) > 1 else t for t, terms in zip(texts, learned, strict=True)
+    )
+    return (Term(text, tuple(map(Interaction, product(*map(pieces_of, learned))))),)
+
+
+def _learn_part(problem: Problem, part: Expr, contrasts: bool) -> Terms:
+    frame = problem.frame
+    if part.is_call(*FACTOR_CALLS):
+        return (Term(part.text, (Factor.learn(factor_options(part), frame, contrasts),)),)
+    if part.kind == "name" and not frame.is_numeric(part.head):
+        frame.check_is_text(part.head)
+        return (Term(part.text, (Factor.learn(FactorOptions(part), frame, contrasts),)),)
+    if part.is_call("s"):
+        inputs, rank = smooth_options(part)
+        if len(inputs) == 1:
+            return (line_smooth(inputs[0], problem.distribution(inputs[0]), rank or LINE_RANK),)
+        points = np.column_stack([problem.finite(expr) for expr in inputs])
+        return (plane_smooth((inputs[0], inputs[1]), points, rank or PLANE_RANK),)
+    if part.is_call(*FAMILIES):
+        x, form = form_options(part)
+        try:
+            return form.learn(x, problem.distribution(x))
+        except Undefined as reason:
+            raise DataError(f"The term {part.text} cannot be used: {reason}.") from None
+    return (Term.of(part),)
+
+
+def _check_width(width: int, what: str) -> None:
+    if width > limits.DESIGN_COLUMNS:
+        raise DataError(
+            f"{what} makes {width:,} columns; the limit is {limits.DESIGN_COLUMNS:,}. "
+            "List large factors and their interactions under absorb instead."
+        )

@@ -1,0 +1,1 @@
+"""What a form is, the catalogue of forms, and spline bases."""

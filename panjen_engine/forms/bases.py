@@ -1,0 +1,72 @@
+"""Polynomials, splines and bins with known constants, as expressions in a variable."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from panjen_engine.forms.pieces import Numeric, Term, Terms
+from panjen_engine.tables.arithmetic import Array
+from panjen_engine.tables.syntax import Expr, build, call, number, shifted
+
+POWER_SPELLINGS = {-2: "1/x^2", -1: "1/x", -0.5: "1/sqrt(x)", 0: "log(x)", 0.5: "sqrt(x)", 1: "x"}
+
+
+def power(x: Expr, exponent: float) -> Expr:
+    """x to a power, where power 0 means the logarithm."""
+    return build(POWER_SPELLINGS.get(exponent, "x^p"), x=x, p=exponent)
+
+
+def polynomial(x: Expr, degree: int, origin: float) -> Terms:
+    higher = (power(shifted(x, origin), exponent) for exponent in range(2, degree + 1))
+    return tuple(map(Term.of, (x, *higher)))
+
+
+def fractional_polynomial(x: Expr, powers: Sequence[float]) -> Terms:
+    """Royston and Altman's: a repeated power is the previous column times log(x)."""
+    columns: list[Expr] = []
+    for previous, exponent in pairwise([np.nan, *sorted(powers)]):
+        repeated = exponent == previous
+        columns.append(build("a * log(x)", a=columns[-1], x=x) if repeated else power(x, exponent))
+    return tuple(map(Term.of, columns))
+
+
+def harrell_shares(count: int) -> Array:
+    """The quantiles for `count` knots (Harrell 2015, Regression Modeling Strategies, 2.4.6)."""
+    outer = 0.1 if count == 3 else 0.05 if count < 7 else 0.025
+    return np.linspace(outer, 1 - outer, count)
+
+
+def restricted_cubic(x: Expr, knots: Sequence[float]) -> Terms:
+    """The truncated-power basis, scaled and named as R's rms::rcs does: x, x', x''."""
+
+    def cube(knot: float) -> Expr:
+        return build("pmax(d, 0)^3", d=shifted(x, knot))
+
+    *inner, before_last, last = knots
+    gap = last - before_last
+    pieces = [Numeric(x)]
+    for primes, knot in enumerate(inner, start=1):
+        expr = build(
+            "(own - a * second + b * final)/span",
+            own=cube(knot),
+            a=(last - knot) / gap,
+            second=cube(before_last),
+            b=(before_last - knot) / gap,
+            final=cube(last),
+            span=(last - knots[0]) ** 2,
+        )
+        pieces.append(Numeric(expr, pieces[0].key + "'" * primes))
+    return (Term(call("rcs", x, call("c", *map(number, knots))).text, tuple(pieces)),)
+
+
+def linear_spline(x: Expr, knots: Sequence[float]) -> Terms:
+    """Each coefficient after the first is the change of slope at its knot."""
+    hinges = (build("pmax(d, 0)", d=shifted(x, knot)) for knot in knots)
+    return tuple(map(Term.of, (x, *hinges)))
+
+
+def bins(x: Expr, edges: Sequence[float]) -> Terms:
+    """Indicators closed on the left. The lowest bin is the reference, and both ends are open."""
+    inner = (build("x >= a & x < b", x=x, a=low, b=high) for low, high in pairwise(edges))
+    return tuple(map(Term.of, (*inner, build("x >= a", x=x, a=edges[-1]))))
