@@ -1,0 +1,1 @@
+"""Rankings, joint selection, shapes, cross-validation and the scale of the outcome."""

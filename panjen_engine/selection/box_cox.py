@@ -1,0 +1,114 @@
+"""Box-Cox powers for the outcome: its profile likelihood, and the grid with the covariates'."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from panjen_engine.errors import DataError
+from panjen_engine.fitting.design import Design
+from panjen_engine.fitting.fit import FitFailed
+from panjen_engine.fitting.least_squares import LeastSquares
+from panjen_engine.fitting.problem import Problem
+from panjen_engine.forms.pieces import Numeric, Terms, pieces_of
+from panjen_engine.selection.box_tidwell import box_cox
+from panjen_engine.tables.arithmetic import Array
+from panjen_engine.tables.syntax import Expr, build, column, shifted
+
+HALF_CHI2_95 = 1.920729410347062
+GRID_POWERS = tuple(np.arange(-2, 2.1, 0.5).tolist())
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The most likely power from -3 to 3, its 95% interval, and the log-likelihood by power."""
+
+    power: float
+    low: float
+    high: float
+    powers: Array
+    loglik: Array
+
+
+def unit_outcome(problem: Problem) -> tuple[Expr, float]:
+    """The outcome over its geometric mean, so that its powers have no Jacobian, and that mean."""
+    mean = float(np.exp(np.average(np.log(problem.y), weights=problem.counts)))
+    return build("y/m", y=problem.regression.outcome, m=mean), mean
+
+
+def profile(problem: Problem, terms: Terms) -> Profile:
+    """Two passes: a coarse grid of powers, then a fine one about its peak."""
+    from scipy.interpolate import CubicSpline
+
+    y, mean = unit_outcome(problem)
+    pieces, found = pieces_of(terms), {}
+    powers = np.arange(-3, 3.1, 0.5)
+    for _ in range(2):
+        outcomes = {power: Numeric(box_cox(y, power)) for power in np.round(powers, 4).tolist()}
+        solver = LeastSquares(problem, [*pieces, *outcomes.values()])
+        for power, outcome in outcomes.items():
+            found[power] = solver.fit(pieces, outcome=outcome).loglik - problem.n_obs * np.log(mean)
+        curve = CubicSpline(*zip(*sorted(found.items()), strict=True))
+        fine = np.linspace(-3, 3, 60_001)
+        values = curve(fine)
+        best = float(fine[np.argmax(values)])
+        powers = (round(best, 2) + np.linspace(-0.3, 0.3, 11)).clip(-3, 3)
+    inside = fine[values >= values.max() - HALF_CHI2_95]
+    shown = slice(None, None, 500)
+    return Profile(round(best, 4), float(inside[0]), float(inside[-1]), fine[shown], values[shown])
+
+
+@dataclass(frozen=True, repr=False)
+class PowerGrid:
+    """`mse` has outcome powers down and covariate powers across; NaN cannot be inverted."""
+
+    mse: pd.DataFrame
+    shift: float
+
+    @property
+    def best(self) -> dict[str, float]:
+        outcome, covariate = self.mse.stack().idxmin()
+        mse = self.mse.loc[outcome, covariate]
+        return {"outcome_power": outcome, "covariate_power": covariate, "mse": float(mse)}
+
+
+def power_grid(
+    problem: Problem,
+    held: Terms,
+    names: Sequence[str],
+    shift: float,
+    powers: Sequence[float] = GRID_POWERS,
+) -> PowerGrid:
+    """The squared error, in the outcome's units, of the plainly inverted fit at each pair."""
+    y = shifted(problem.regression.outcome, -shift)
+    covariates = [shifted(column(name), -shift) for name in names]
+    for expr in (y, *covariates):
+        if (lowest := problem.finite(expr).min()) <= 0:
+            raise DataError(
+                f"Box-Cox needs {expr.text} above zero, but it is {lowest:g}. Raise shift."
+            )
+    observed = problem.finite(y)
+    scale = float(np.median(observed))
+    outcomes = [Numeric(box_cox(build("y/m", y=y, m=scale), power)) for power in powers]
+    scaled = [build("x/m", x=x, m=float(np.median(problem.finite(x)))) for x in covariates]
+    mse = np.full((len(powers), len(powers)), np.nan)
+    for across, covariate_power in enumerate(powers):
+        pieces = (*pieces_of(held), *(Numeric(box_cox(x, covariate_power)) for x in scaled))
+        solver = LeastSquares(problem, [*pieces, *outcomes])
+        try:
+            fits = [solver.fit(pieces, outcome=outcome) for outcome in outcomes]
+        except FitFailed:
+            continue
+        design = Design(problem.frame, pieces, fits[0].centre)
+        fitted = design.times(np.array([fit.coefficients for fit in fits]))
+        for down, (power, fit, values) in enumerate(zip(powers, fits, fitted, strict=True)):
+            if problem.effects and fit.effects is not None:
+                values = values + problem.effects.spread(fit.effects)
+            with np.errstate(all="ignore"):
+                back = np.exp(values) if power == 0 else (values * power + 1) ** (1 / power)
+                mse[down, across] = np.average(
+                    (observed - scale * back) ** 2, weights=problem.weights
+                )
+    index, columns = (pd.Index(powers, name=name) for name in ("outcome_power", "covariate_power"))
+    return PowerGrid(pd.DataFrame(np.where(np.isfinite(mse), mse, np.nan), index, columns), shift)

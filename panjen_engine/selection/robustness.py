@@ -1,0 +1,269 @@
+"""Was the choice luck? Its stability under resampling, its test against the smooth, and the rows
+it hangs on.
+
+All three come from one more pass. The forms' columns and the outcome are taken net of the other
+terms, and their cross-products are summed within cells of rows. A resample is then a weighted sum of
+a few hundred small matrices. For a GLM this uses the quadratic approximation at the smooth's fit,
+anchored at each form's exact score.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtrc, fdtrc
+
+from panjen_engine.errors import DataError
+from panjen_engine.fitting.curves import direction, own_block
+from panjen_engine.fitting.least_squares import LeastSquares
+from panjen_engine.fitting.model import solver_for
+from panjen_engine.fitting.moments import products_by_cell
+from panjen_engine.fitting.penalty import back_substitute
+from panjen_engine.forms.pieces import pieces_of
+from panjen_engine.selection.choice import EQUAL
+from panjen_engine.selection.entries import Entry
+from panjen_engine.selection.ranking import Ranking, rank_candidate
+from panjen_engine.selection.shapes import breaches
+from panjen_engine.tables.arithmetic import Array
+from panjen_engine.tables.syntax import column
+
+CELLS = 400
+MOST_REMOVED = 10
+RIVALS = 3
+
+
+@dataclass(frozen=True)
+class SmoothTest:
+    """Whether the smooth's basis, unpenalised, adds anything to the chosen form."""
+
+    statistic: float
+    df: int
+    p_value: float
+    kind: str
+
+
+@dataclass(frozen=True)
+class Influence:
+    """The fewest rows found whose removal changes the winner; none if `limit` rows do not."""
+
+    limit: int
+    rows: tuple[int, ...] = ()
+    winner: str | None = None
+
+
+@dataclass(frozen=True)
+class Robustness:
+    """`wins` is each form's share of the resamples, by `criterion`."""
+
+    wins: dict[str, float]
+    criterion: str
+    resamples: int
+    cluster: str | None
+    test: SmoothTest | None
+    influence: Influence
+
+
+def examine(ranking: Ranking, cluster: str | None, seed: int) -> Robustness:
+    rng = np.random.default_rng([abs(seed), 2])
+    reduced = _Reduced(ranking, cluster, rng)
+    resamples = ranking.rules.selection.resamples
+    return Robustness(
+        reduced.wins(resamples, rng) if resamples else {},
+        ranking.information_criterion,
+        resamples,
+        cluster,
+        reduced.smooth_test(),
+        reduced.influence(),
+    )
+
+
+class _Reduced:
+    def __init__(self, ranking: Ranking, cluster: str | None, rng: np.random.Generator) -> None:
+        self.ranking, self.problem = ranking, ranking.problem
+        self.chosen = ranking.entry(ranking.best)
+        self.anchor = ranking.models[(ranking.benchmark or self.chosen).name]
+        self.entries = [e for e in ranking.entries if e.model and (e.allowed or e.fault)]
+        self.entries = [e for e in self.entries if e.learned.eligible]
+        self.rivals = [e for e in self.entries if e.allowed and e is not self.chosen][:RIVALS]
+        shown = [*self.entries, *filter(None, [ranking.benchmark])]
+        pieces = [piece for entry in shown for piece in ranking.models[entry.name].fit.pieces]
+        solver = ranking.solver
+        is_own = (
+            isinstance(solver, LeastSquares) and solver.design.width < 2 * len(set(pieces)) + 50
+        )
+        self.solver = (
+            solver
+            if is_own and isinstance(solver, LeastSquares)
+            else LeastSquares(self.anchor.linearised, pieces)
+        )
+        held = self.solver.positions(pieces_of(ranking.held))
+        self.estimated = {}  # by form: its columns in its own fit, and in the solver's design
+        for entry in shown:
+            fit = ranking.models[entry.name].fit
+            kept = np.sort(fit.kept[fit.kept >= len(held)])
+            self.estimated[entry.name] = kept, self.solver.positions(fit.pieces)[kept]
+        found = [columns for _, columns in self.estimated.values()]
+        self.own = np.unique(np.concatenate([*found, [self.solver.response]])).astype(int)
+        units = np.arange(len(self.problem))
+        if cluster:
+            units = self.problem.frame.levels(column(cluster)).codes
+        counts = self.problem.counts
+        self.draws_per_cell = 1.0 if cluster else float(counts @ counts / counts.sum())
+        cells = (rng.permutation(int(units.max()) + 1) % CELLS).astype(np.int16)[units]
+        self._accumulate(held[int(bool(self.problem.effects)) :], cells)
+
+    def _accumulate(self, held: Array, cells: Array) -> None:
+        """The cells' cross-products, and what removing each row does to each rival's gap."""
+        moments, weights = self.solver.moments, self.solver.problem.weights
+        triangle, held = moments.triangle(held)
+        whitener = back_substitute(triangle, np.eye(len(held)), transposed=True)
+        loadings = whitener @ moments.gram[np.ix_(held, self.own)]
+        projection = np.zeros((len(self.own), self.solver.design.width))
+        projection[np.arange(len(self.own)), self.own] = 1
+        projection[:, held] -= loadings.T @ whitener
+        self.gram = projection @ np.nan_to_num(moments.gram, posinf=0, neginf=0) @ projection.T
+        compared = [self.chosen, *self.rivals]
+        residuals = np.array([self._fit(entry, self.gram[None])[0] for entry in compared])
+        columns = [self._columns(entry) for entry in compared]
+        inverses = [np.linalg.pinv(self._system(e, self.gram[None])[0][0]) for e in compared]
+        self.falls = np.empty((len(compared), len(self.problem)), dtype=np.float32)
+        self.squares = np.einsum("mi,ij,mj->m", residuals, self.gram, residuals)
+        count = int(cells.max()) + 1
+
+        def work(block: Array, rows: slice) -> Array:
+            block[~moments.finite] = 0
+            net = projection @ moments.within(block, rows)
+            if weights is not None:
+                net *= np.sqrt(weights[rows])
+            for number, (own, inverse) in enumerate(zip(columns, inverses, strict=True)):
+                unit = net[own] / self._lengths[own, None]
+                spare = np.maximum(1 - ((inverse @ unit) * unit).sum(axis=0), 1e-6)
+                self.falls[number, rows] = (
+                    (residuals[number] @ net) ** 2 / spare / self.squares[number]
+                )
+            return products_by_cell(net, cells[rows], count)
+
+        self.cell_grams = self.solver.design.scan(work, fewest_rows=16_384)
+
+    @property
+    def _lengths(self) -> Array:
+        return np.sqrt(np.maximum(self.gram.diagonal(), 1e-300))
+
+    def _columns(self, entry: Entry) -> Array:
+        return np.searchsorted(self.own, self.estimated[entry.name][1])
+
+    def _system(self, entry: Entry, grams: Array) -> tuple[Array, Array]:
+        """The scaled normal equations of a form. A smooth keeps its penalty in every resample."""
+        own, lengths = self._columns(entry), self._lengths[self._columns(entry)]
+        penalties = self.ranking.models[entry.name].fit.penalties[self.estimated[entry.name][0]]
+        left = (grams[:, own[:, None], own] + np.diag(penalties)) / np.outer(lengths, lengths)
+        return left + 1e-13 * np.eye(len(own)), grams[:, own, -1] / lengths
+
+    def _fit(self, entry: Entry, grams: Array) -> Array:
+        """(resamples, columns): the combination of the columns that is the form's residual."""
+        own, (left, right) = self._columns(entry), self._system(entry, grams)
+        residual = np.zeros(grams.shape[:2])
+        residual[:, -1] = 1
+        residual[:, own] = -np.linalg.solve(left, right[..., None])[..., 0] / self._lengths[own]
+        return residual
+
+    def _misfit(self, squares: Array) -> Array:
+        """-2 log-likelihood, up to a constant, from a residual sum of squares."""
+        fit = self.anchor.fit
+        if self.problem.regression.is_least_squares:
+            return fit.n_obs * np.log(np.maximum(squares, 1e-13 * self.gram[-1, -1] + 1e-300))
+        size = fit.family.size(fit.n_obs, float(self.problem.row_weights.sum()))
+        return squares * (size / fit.deviance if fit.family.free_scale else 1.0)
+
+    def wins(self, resamples: int, rng: np.random.Generator) -> dict[str, float]:
+        cells = len(self.cell_grams)
+        draws = rng.multinomial(round(cells * self.draws_per_cell), [1 / cells] * cells, resamples)
+        weights = np.vstack([np.ones(cells), draws / self.draws_per_cell])
+        grams = np.tensordot(weights, self.cell_grams, axes=1)
+        entries = sorted(self.entries, key=lambda entry: entry.complexity)
+        scores = np.empty((len(entries), resamples))
+        for number, entry in enumerate(entries):
+            residual = self._fit(entry, grams)
+            misfit = self._misfit(np.einsum("bi,bij,bj->b", residual, grams, residual))
+            exact = entry.score(self.ranking.information_criterion)
+            wrong = self._wrong_shape(entry, residual[1:])
+            scores[number] = np.where(wrong, np.inf, exact + misfit[1:] - misfit[0])
+        winners = np.argmax(scores <= scores.min(axis=0) + 100 * EQUAL, axis=0)
+        shares = np.bincount(winners, minlength=len(entries)) / resamples
+        return {
+            entries[i].name: float(shares[i]) for i in np.argsort(-shares, stable=True) if shares[i]
+        }
+
+    def _wrong_shape(self, entry: Entry, residual: Array) -> Array:
+        candidate, model = self.ranking.candidate, self.ranking.models[entry.name]
+        wrong = np.zeros(len(residual), dtype=bool)
+        if candidate.settings.expect:
+            points = candidate.shape_points(entry.name)
+            block = own_block(model, candidate.name, points)[self.estimated[entry.name][0]]
+            curves = -direction(model) * residual[:, self._columns(entry)] @ block
+            for shape in candidate.settings.expect:
+                wrong |= breaches(points, curves, shape).any(axis=1) | np.isnan(curves).any(axis=1)
+        return wrong
+
+    def smooth_test(self) -> SmoothTest | None:
+        smooth = self.ranking.benchmark
+        if smooth is None or self.chosen.is_smooth or self.anchor.fit.perfect:
+            return None
+        unit = self.gram / np.outer(self._lengths, self._lengths)
+
+        def unexplained(own: Array) -> tuple[float, int]:
+            values, vectors = np.linalg.eigh(unit[np.ix_(own, own)])
+            real = values > 1e-9
+            explained = ((vectors.T @ unit[own, -1])[real] ** 2 / values[real]).sum()
+            return float((1 - explained) * self.gram[-1, -1]), int(real.sum())
+
+        own = self._columns(self.chosen)
+        (narrow, few), (wide, many) = map(
+            unexplained, (own, np.union1d(own, self._columns(smooth)))
+        )
+        fit, df = self.ranking.models[self.chosen.name].fit, many - few
+        spare = fit.n_obs - fit.rank - df
+        if df < 1 or spare < 1 or wide <= 0:
+            return None
+        if not fit.family.free_scale:
+            return SmoothTest(
+                narrow - wide, df, float(chdtrc(df, max(narrow - wide, 0))), "chi-squared"
+            )
+        statistic = max(narrow - wide, 0) / df / (wide / spare)
+        return SmoothTest(statistic, df, float(fdtrc(df, spare, statistic)), "F")
+
+    def influence(self) -> Influence:
+        """Add up each row's own effect to find suspects, then rank again without them."""
+        limit = int(np.clip(len(self.problem) // 100, 1, MOST_REMOVED))
+        key, trials = self.ranking.information_criterion, []
+        after = self._misfit(self.squares[:, None] * (1 - self.falls.astype(float)))
+        change = after - self._misfit(self.squares)[:, None]
+        for rival, its_change in zip(self.rivals, change[1:], strict=True):
+            shift = its_change - change[0]
+            rows = np.argpartition(shift, limit)[:limit]
+            rows = rows[np.argsort(shift[rows], stable=True)]
+            gap = rival.score(key) - self.chosen.score(key)
+            # Rows can mask one another, so those that close half the gap get a trial too.
+            needed = 1 + np.searchsorted(-np.cumsum(shift[rows]), gap)
+            if gap > 100 * EQUAL and -shift[rows].sum() > gap / 2:
+                trials += [tuple(rows[:size].tolist()) for size in {min(needed, limit), limit}]
+        for removed in sorted(set(trials), key=lambda rows: (len(rows), rows))[:4]:
+            if (winner := self._winner_without(removed)) != self.ranking.best:
+                return Influence(limit, removed, winner)
+        return Influence(limit)
+
+    def _winner_without(self, rows: tuple[int, ...]) -> str:
+        ranking = self.ranking
+        rest = self.problem.take(np.delete(np.arange(len(self.problem)), rows))
+        solver = solver_for(rest, [*ranking.held, *ranking.candidate.terms])
+        try:
+            again = rank_candidate(
+                solver,
+                ranking.held,
+                ranking.candidate,
+                ranking.rules,
+                ranking.incumbent,
+                brief=True,
+            )
+        except DataError:
+            return ranking.best
+        return again.best

@@ -1,0 +1,1 @@
+"""Holdout scores, inference, diagnostics and effects."""

@@ -1,0 +1,224 @@
+"""Validation: prediction from the training fit, and inference from the held-out rows alone."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from panjen_engine.errors import CannotFit, DataError
+from panjen_engine.fitting.design import store_costly
+from panjen_engine.fitting.factors import factors_in
+from panjen_engine.fitting.fit import FitFailed
+from panjen_engine.fitting.model import Model, solver_for
+from panjen_engine.fitting.problem import Problem, pose
+from panjen_engine.fitting.scoring import new_effects, predicted_means
+from panjen_engine.forms.pieces import Term, pieces_of
+from panjen_engine.forms.thin_plate import line_smooth
+from panjen_engine.selection.specification import Specification
+from panjen_engine.tables.arithmetic import Array
+from panjen_engine.tables.frame import Frame
+from panjen_engine.tables.syntax import column
+from panjen_engine.validation import scores as scoring
+from panjen_engine.validation.inference import Estimates, goodness
+from panjen_engine.validation.scores import CHOSEN, CONTROLS, LINEAR, SMOOTH, Observed
+
+MOST_CALIBRATION_GROUPS = 200
+
+
+@dataclass(frozen=True)
+class Inference:
+    """How errors are computed: see `covariance`."""
+
+    errors: str = "robust"
+    cluster: tuple[str, ...] = ()
+    seed: int = 1
+
+    def on(self, model: Model) -> Estimates:
+        return Estimates.of(model, self.errors, self.cluster, self.seed)
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """How the training fits predict other rows.
+
+    Attributes
+    ----------
+    unseen, unscored
+        By factor, the rows with a level that training never saw; and all rows left out of the scores.
+    within
+        Absorbed effects whose groups are new in these rows, so that scores are within group.
+    calibration, by_group, line
+        Observed against predicted, in parts of the prediction, by a named group, and as a line.
+    """
+
+    scores: pd.DataFrame
+    unseen: dict[str, int]
+    unscored: int
+    within: tuple[str, ...]
+    calibration: pd.DataFrame
+    by_group: pd.DataFrame | None
+    line: dict[str, float]
+
+    @property
+    def conclusions(self) -> dict[str, str]:
+        return self.scores["conclusion"].drop(CHOSEN).to_dict()
+
+    @property
+    def failed(self) -> bool:
+        """Whether a model that needed no search predicts clearly better."""
+        return "worse" in (self.conclusions.get(CONTROLS), self.conclusions.get(LINEAR))
+
+
+@dataclass(frozen=True, repr=False)
+class Validation:
+    """`estimates` are by sample: "holdout", "training" and "all". Only the first is free of the
+    search. With no held-out rows there is no `prediction`, and the results are exploratory."""
+
+    specification: Specification
+    inference: Inference
+    prediction: Prediction | None
+    estimates: dict[str, Estimates]
+    notes: list[str]
+    models: dict[str, Model]
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        return self.prediction.scores if self.prediction else pd.DataFrame()
+
+    @property
+    def reported(self) -> Estimates:
+        return self.estimates.get("holdout", self.estimates["training"])
+
+    @property
+    def coefficients(self) -> pd.DataFrame:
+        """Re-estimated on the held-out rows."""
+        return self.reported.table
+
+    @property
+    def training_coefficients(self) -> pd.DataFrame:
+        """These follow a search, so their intervals are too narrow."""
+        return self.estimates["training"].table
+
+    @cached_property
+    def goodness(self) -> pd.DataFrame:
+        return pd.DataFrame({name: goodness(e.model) for name, e in self.estimates.items()}).T
+
+
+def comparison_models(spec: Specification) -> dict[str, Model]:
+    """The chosen model, and three that need no search, all fitted on the training rows."""
+    problem = spec.model.sample
+    xs = [column(name) for name in spec.forms]
+    additions = {
+        CONTROLS: (),
+        LINEAR: tuple(map(Term.of, xs)),
+        SMOOTH: tuple(line_smooth(x, problem.distribution(x)) for x in xs),
+    }
+    solver = solver_for(problem, [*spec.controls, *additions[SMOOTH]])
+    models, start = {CHOSEN: spec.model}, None
+    for name, added in additions.items():
+        terms = (*spec.controls, *added)
+        try:
+            start = solver.fit(pieces_of(terms), start)
+        except FitFailed:
+            continue
+        models[name] = Model(problem.regression, terms, start, problem)
+    return models
+
+
+def predict_rows(models: dict[str, Model], rows: Problem) -> dict[str, Array]:
+    store_costly(rows.frame, [piece for model in models.values() for piece in model.fit.pieces])
+    return {name: predicted_means(model, rows) for name, model in models.items()}
+
+
+def observed_in(rows: Problem, model: Model, inference: Inference) -> Observed:
+    """Scores are clustered one way, by whichever cluster has fewer groups."""
+    ways = [rows.frame.crossed([name]) for name in inference.cluster]
+    codes = min(ways, key=lambda levels: len(levels.labels)).codes if ways else None
+    return Observed(rows.y, rows.row_weights, rows.counts, codes, model.fit.family)
+
+
+def judge(
+    chosen: Model, rows: Problem, observed: Observed, means: dict[str, Array], by: str | None
+) -> Prediction:
+    kept = scoring.scored_rows(means)
+    observed, means = observed.take(kept), {name: mean[kept] for name, mean in means.items()}
+    within = tuple(map(":".join, new_effects(chosen, rows)))
+    unseen = {name: int(found.sum()) for name, found in chosen.unseen(rows.frame).items()}
+    by_group = None
+    if by:
+        groups = rows.frame.levels(column(by))
+        if len(groups.labels) > MOST_CALIBRATION_GROUPS:
+            raise DataError(
+                f"{by!r} has {len(groups.labels):,} groups. Calibrate by a column with at most "
+                f"{MOST_CALIBRATION_GROUPS}."
+            )
+        labels = [*groups.labels, "(missing)"]
+        by_group = scoring.calibration_table(observed, means[CHOSEN], groups.codes[kept], labels)
+    return Prediction(
+        scoring.score_table(observed, means),
+        {name: count for name, count in unseen.items() if count and name not in within},
+        len(rows) - len(kept),
+        within,
+        scoring.calibration_by_prediction(observed, means[CHOSEN]),
+        by_group,
+        scoring.calibration_line(observed, means[CHOSEN]),
+    )
+
+
+def judge_models(
+    models: dict[str, Model], rows: Problem, inference: Inference, by: str | None = None
+) -> Prediction:
+    means, chosen = predict_rows(models, rows), models[CHOSEN]
+    observed = observed_in(rows, chosen, inference)
+    prediction = judge(chosen, rows, observed, means, by)
+    if chosen.scale.is_transformed:
+        kept, original = scoring.scored_rows(means), rows.frame.values(chosen.scale.original)
+        prediction.scores["rmse_original"] = [
+            np.sqrt(
+                observed.take(kept).mean((original[kept] - model.to_units(means[name][kept])) ** 2)
+            )
+            for name, model in models.items()
+        ]
+    return prediction
+
+
+def validate(
+    spec: Specification, holdout: Problem | None, inference: Inference, by: str | None = None
+) -> Validation:
+    """`by` names a column to calibrate by."""
+    training, models = inference.on(spec.model), comparison_models(spec)
+    if holdout is None:
+        return Validation(spec, inference, None, {"training": training}, [], models)
+    prediction = judge_models(models, holdout, inference, by)
+    estimates = {}
+    try:
+        estimates["holdout"] = inference.on(spec.model.refitted(holdout))
+    except CannotFit as error:
+        raise DataError(
+            f"Raise the split's holdout: the held-out rows fall short. {error}"
+        ) from None
+    notes = _changed_references(spec.model, estimates["holdout"].model)
+    everything = pose(spec.model.regression, _joined(spec.model.sample.frame, holdout.frame))
+    estimates |= {"training": training, "all": inference.on(spec.model.refitted(everything))}
+    return Validation(spec, inference, prediction, estimates, notes, models)
+
+
+def _joined(first: Frame, second: Frame) -> Frame:
+    shared = [name for name in first.data if name in second.data]
+    joined = Frame(pd.concat([first.data[shared], second.data[shared]]), first.exposures)
+    for key in first.stored.keys() & second.stored.keys():
+        joined.stored[key] = np.hstack([first.stored[key], second.stored[key]])
+    return joined
+
+
+def _changed_references(trained: Model, refitted: Model) -> list[str]:
+    pairs = zip(factors_in(trained.fit.pieces), factors_in(refitted.fit.pieces), strict=True)
+    return list(
+        dict.fromkeys(
+            f"No held-out row has the reference level {old.levels[0]} of {old.source.text}, so "
+            f"its held-out coefficients are against {new.levels[0]}."
+            for old, new in pairs
+            if old.coding == "treatment" and old.levels[0] != new.levels[0]
+        )
+    )

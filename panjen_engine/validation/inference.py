@@ -1,0 +1,175 @@
+"""Intervals and tests for a fitted model."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc, fdtrc, stdtr, stdtrit
+
+from panjen_engine.errors import FormulaError, suggestion
+from panjen_engine.fitting.model import Model, fit_model
+from panjen_engine.forms.pieces import pieces_of
+from panjen_engine.tables.arithmetic import Array, evaluate, parse_expression
+from panjen_engine.validation.covariance import Covariance, covariance
+
+LEVEL = 0.95
+
+
+def critical_value(dof: float, level: float = LEVEL) -> float:
+    return float(stdtrit(min(dof, 1e12), (1 + level) / 2))
+
+
+@dataclass(frozen=True)
+class WaldTest:
+    """An F test, or chi-squared where `dof` is infinite. An impossible test gives its `note`."""
+
+    statistic: float
+    df: int
+    dof: float
+    p_value: float
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Estimates:
+    model: Model
+    covariance: Covariance
+
+    @classmethod
+    def of(
+        cls, model: Model, errors: str = "robust", cluster: tuple[str, ...] = (), seed: int = 1
+    ) -> "Estimates":
+        return cls(model, covariance(model, errors, cluster, seed))
+
+    def combinations(self, block: Array) -> pd.DataFrame:
+        """The estimate, se, low, high and p of each column of `block` times the coefficients."""
+        fit, spread = self.model.fit, self.covariance
+        values = fit.coefficients @ block
+
+        def form(matrix: Array) -> Array:
+            return np.einsum("ij,ij->j", block, matrix @ block)
+
+        variances = form(spread.matrix)
+        unknown = variances <= 0
+        if spread.blind is not None:
+            unknown |= form(spread.blind) > 0.01 * form(fit.bread)
+        errors = np.sqrt(np.where(unknown, np.nan, variances))
+        margin = critical_value(spread.dof) * errors
+        p_values = 2 * stdtr(min(spread.dof, 1e12), -np.abs(values / errors))
+        columns = (values, errors, values - margin, values + margin, p_values)
+        return pd.DataFrame(dict(zip(("estimate", "se", "low", "high", "p"), columns, strict=True)))
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """By term. Smooth controls are left out: their coefficients have no reading of their own."""
+        model, fit = self.model, self.model.fit
+        table = self.combinations(model.uncentring.T).set_axis(pd.Index(fit.names, name="term"))
+        aliased = ~np.isin(np.arange(len(table)), fit.kept)
+        runaway = table.index.isin(fit.runaway)
+        table.loc[aliased] = np.nan
+        table.loc[runaway, "se":] = np.nan
+        notes = ["aliased", "separation", "too few rows for an error"]
+        table["note"] = np.select([aliased, runaway, table["se"].isna()], notes, "")
+        shown = [not model.regression.absorb]
+        for term in model.terms:
+            shown += [not any(piece.penalised for piece in term.pieces)] * len(term.names)
+        return table[shown]
+
+    def wald(self, rows: Array, targets: Array | float = 0.0) -> WaldTest:
+        """Whether `rows` (q, columns) times the coefficients equal `targets`."""
+        fit, spread = self.model.fit, self.covariance
+        count, dof = len(rows), spread.dof
+        if not count:
+            return WaldTest(np.nan, 0, dof, np.nan, "nothing is estimated")
+        variance = rows @ spread.matrix @ rows.T
+        scale = np.sqrt(np.abs(variance.diagonal())) + 1e-300
+        values, vectors = np.linalg.eigh(variance / np.outer(scale, scale))
+        if values[0] < 1e-13 * values[-1] or values[-1] <= 0 or count > dof:
+            return WaldTest(np.nan, count, dof, np.nan, "too few clusters or rows to test")
+        gaps = vectors.T @ ((rows @ fit.coefficients - targets) / scale)
+        statistic = float(gaps @ (gaps / values))
+        if np.isinf(dof):
+            return WaldTest(statistic, count, dof, float(chdtrc(count, statistic)))
+        return WaldTest(statistic / count, count, dof, float(fdtrc(count, dof, statistic / count)))
+
+    def variable_tests(self) -> pd.DataFrame:
+        """For each variable, the joint test that all the terms which hold it are zero."""
+        fit, tests = self.model.fit, {}
+        plain = [t for t in self.model.terms if not any(piece.penalised for piece in t.pieces)]
+        for name in dict.fromkeys(name for term in plain for name in term.variables):
+            columns = fit.columns_of(pieces_of(term for term in plain if name in term.variables))
+            tests[name] = vars(self.wald(np.eye(len(fit.centre))[columns]))
+        table = pd.DataFrame.from_dict(
+            tests, orient="index", columns=list(WaldTest.__annotations__)
+        )
+        return table.rename_axis("variable")
+
+    def test(self, hypotheses: str | list[str]) -> WaldTest:
+        """A joint test of linear equations in the coefficients, such as "log(area) = 0.5"."""
+        texts = [hypotheses] if isinstance(hypotheses, str) else hypotheses
+        rows, targets = zip(*(self._restriction(text) for text in texts), strict=True)
+        return self.wald(np.array(rows) @ self.model.uncentring, np.array(targets))
+
+    def _restriction(self, text: str) -> tuple[Array, float]:
+        fit = self.model.fit
+        names = {fit.names[i]: i for i in fit.kept}
+        equation, used = _with_placeholders(text, names)
+        left, _, right = equation.replace("==", "=").partition("=")
+        expr = parse_expression(f"({left}) - ({right or 0})")
+        if unknown := [name for name in expr.variables if name not in used]:
+            raise FormulaError(
+                f"In the hypothesis {text!r}, {unknown[0]!r} is not an estimated term. "
+                f"{suggestion(unknown[0], names)}"
+            )
+        # The value at zero and at each unit vector gives the equation; one more point checks it.
+        trial = np.arange(2.0, len(used) + 2)
+        points = np.column_stack([np.zeros(len(used)), np.eye(len(used)), trial])
+        values = np.broadcast_to(
+            evaluate(expr, **dict(zip(used, points, strict=True))), len(used) + 2
+        )
+        slopes = values[1:-1] - values[0]
+        if not slopes.any() or not np.isclose(values[0] + slopes @ trial, values[-1]):
+            raise FormulaError(
+                f"The hypothesis {text!r} must be linear in the terms, as in 'a = 2 * b'."
+            )
+        row = np.zeros(len(fit.centre))
+        row[list(used.values())] = slopes
+        return row, -float(values[0])
+
+
+def _with_placeholders(text: str, names: dict[str, int]) -> tuple[str, dict[str, int]]:
+    """Term names hold brackets and spaces, so each gives way to a plain name before parsing."""
+    longest_first = sorted(names, key=len, reverse=True)
+    spelt = (r"\s*".join(map(re.escape, name.replace(" ", ""))) for name in longest_first)
+    pattern = rf"(?<![\w.])`?(?:{'|'.join(f'({name})' for name in spelt)})`?(?![\w.'])"
+    used = {}
+
+    def placeholder(match: re.Match[str]) -> str:
+        position = names[longest_first[int(match.lastindex or 1) - 1]]
+        used[f"b.{position}"] = position
+        return f"b.{position}"
+
+    return re.sub(pattern, placeholder, text), used
+
+
+def goodness(model: Model) -> dict[str, float]:
+    """R squared, or the share of deviance explained; with absorbed effects, also within them."""
+    fit, problem = model.fit, model.sample
+
+    def explained(absorb: tuple[tuple[str, ...], ...]) -> float:
+        regression = replace(model.regression, absorb=absorb, family=fit.family)
+        return (
+            1 - fit.deviance / fit_model(replace(problem, regression=regression), ()).fit.deviance
+        )
+
+    r2 = explained(())
+    found = {"n": fit.n_obs, "r2": r2}
+    found["adjusted_r2"] = 1 - (1 - r2) * (fit.n_obs - 1) / max(fit.n_obs - fit.rank, 1)
+    if problem.effects:
+        found["within_r2"] = explained(model.regression.absorb)
+        found["singletons"] = problem.effects.singletons
+    if fit.family.theta is not None:
+        found["theta"] = fit.family.theta
+    return found
