@@ -1,0 +1,3 @@
+from panjen_engine.cli import main
+
+main()

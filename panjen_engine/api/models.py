@@ -1,0 +1,153 @@
+"""Single models, the outcome's scale, and searches over a formula's terms."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from panjen_engine.api import arguments, results
+from panjen_engine.errors import ConfigError
+from panjen_engine.fitting.cores import using_cores
+from panjen_engine.fitting.formula import Product, parse_formula, product_variables
+from panjen_engine.fitting.model import fit_model
+from panjen_engine.fitting.problem import Problem, pose_on_complete_rows
+from panjen_engine.fitting.regression import Names, as_names
+from panjen_engine.fitting.terms import learn_terms
+from panjen_engine.schema import validated
+from panjen_engine.selection import box_cox, scales
+from panjen_engine.selection import box_tidwell as tidwell
+from panjen_engine.selection import stepwise as steps
+from panjen_engine.selection.settings import Variable
+from panjen_engine.tables.frame import Frame
+
+Expectations = Mapping[str, str | Mapping[str, Any]]
+
+
+@using_cores()
+def fit(data: pd.DataFrame, formula: str, **options: Any) -> results.Model:
+    """Fit one formula on its complete rows. `options` are the config's keys for a model."""
+    problem = arguments.problem_for(data, formula, options)
+    return results.view(results.Model, fit_model(problem, learn_terms(problem)))
+
+
+@using_cores()
+def rank_outcome(
+    data: pd.DataFrame,
+    formula: str,
+    variables: Names = None,
+    *,
+    criterion: str = "bic",
+    seed: int = 1,
+    **options: Any,
+) -> results.OutcomeRanking:
+    """Rank y, log(y), sqrt(y), 1/y, the Box-Cox power and the Gamma links on one likelihood.
+
+    `variables` are candidates to hold flexibly beside the formula's terms.
+    """
+    names = as_names(variables)
+    problem = arguments.problem_for(data, formula, options, names)
+    terms = scales.flexible_terms(problem, names)
+    found = scales.rank_scales(problem, terms, seed, _information_criterion(criterion))
+    return results.view(results.OutcomeRanking, found)
+
+
+@using_cores()
+def box_cox_grid(
+    data: pd.DataFrame,
+    formula: str,
+    variables: Names = None,
+    *,
+    shift: float = 1.0,
+    powers: Sequence[float] = box_cox.GRID_POWERS,
+    **options: Any,
+) -> results.PowerGrid:
+    """Try each pair of an outcome power and a covariate power, scored in the outcome's units.
+
+    `variables` get the covariate power; by default the formula's plain numeric terms do. `shift`
+    is added to them and to the outcome first.
+    """
+    names = as_names(variables)
+    problem = arguments.problem_for(data, formula, options, names)
+    if not problem.regression.is_least_squares or problem.offset is not None:
+        raise ConfigError("The Box-Cox grid is for least squares with no offset.")
+    held = learn_terms(problem)
+    if not names:
+        plain = [term[0] for term in problem.regression.formula.terms if len(term) == 1]
+        moved = [x for x in plain if x.kind == "name" and problem.frame.is_numeric(x.head)]
+        names = tuple(x.head for x in moved)
+        held = tuple(term for term in held if term.text not in [x.text for x in moved])
+    grid = box_cox.power_grid(problem, held, names, shift, [float(power) for power in powers])
+    return results.view(results.PowerGrid, grid)
+
+
+@using_cores()
+def box_tidwell(
+    data: pd.DataFrame, formula: str, variables: Names, **options: Any
+) -> tidwell.BoxTidwell:
+    """The maximum-likelihood power of each of `variables`, beside the controls in `formula`."""
+    names = as_names(variables)
+    problem = arguments.problem_for(data, formula, options, names)
+    return tidwell.box_tidwell(problem, learn_terms(problem), names)
+
+
+@using_cores()
+def drop_terms(
+    data: pd.DataFrame, formula: str, expect: Expectations, **options: Any
+) -> results.TermSearch:
+    """Drop each variable's last term until its effect has the expected shape.
+
+    `expect` maps a variable to a shape, or to `{"expect": shape, "over": (low, high)}`.
+    """
+    problem, expected = _shaped_problem(data, formula, options, expect, ())
+    return results.search_view(steps.drop_terms(problem, expected))
+
+
+@using_cores()
+def stepwise(
+    data: pd.DataFrame,
+    formula: str,
+    *,
+    lower: str = "1",
+    upper: str | None = None,
+    expect: Expectations | None = None,
+    criterion: str = "aic",
+    **options: Any,
+) -> results.TermSearch:
+    """From `formula`, add and drop terms between `lower` and `upper`, skipping wrong shapes."""
+    fewest, most = (_terms(text) for text in (lower, upper or formula))
+    problem, expected = _shaped_problem(data, formula, options, expect or {}, most)
+    found = steps.stepwise(problem, fewest, most, expected, _information_criterion(criterion))
+    return results.search_view(found)
+
+
+def _terms(formula: str) -> tuple[Product, ...]:
+    return parse_formula(
+        "y ~ " + formula.partition("~")[2] if "~" in formula else f"y ~ {formula}"
+    ).terms
+
+
+def _shaped_problem(
+    data: pd.DataFrame,
+    formula: str,
+    options: dict[str, Any],
+    expect: Expectations,
+    more: tuple[Product, ...],
+) -> tuple[Problem, dict[str, Variable]]:
+    """Every model of a search is fitted on the rows that are complete for the largest."""
+    frame = Frame(data)
+    columns = [*expect, *(name for term in more for name in product_variables(term))]
+    expected = {
+        name: validated(
+            Variable, shape if isinstance(shape, Mapping) else {"expect": shape}, f"{name}: "
+        )
+        for name, shape in expect.items()
+    }
+    return pose_on_complete_rows(
+        arguments.regression_for(frame, formula, options), frame, columns
+    ), expected
+
+
+def _information_criterion(criterion: str) -> str:
+    if criterion not in ("aic", "bic"):
+        raise ConfigError(f"criterion is {criterion!r}. Choose aic or bic.")
+    return criterion

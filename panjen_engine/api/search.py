@@ -1,0 +1,188 @@
+"""The main path: read, split, rank, select, validate."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from panjen_engine.api import arguments, results
+from panjen_engine.errors import ConfigError
+from panjen_engine.fitting.cores import using_cores
+from panjen_engine.fitting.parts import WHOLE, part_regressions
+from panjen_engine.fitting.regression import Names, Regression, as_names, check_roles
+from panjen_engine.pipeline.specification_file import read_specification
+from panjen_engine.schema import validated
+from panjen_engine.selection import joint
+from panjen_engine.selection.ranking import Rules, rank_variable
+from panjen_engine.selection.scales import choose_scale
+from panjen_engine.selection.settings import Search, Selection, Variable
+from panjen_engine.selection.specification import Specification
+from panjen_engine.selection.two_part import TwoPart, join_parts, parts_of, pose_parts
+from panjen_engine.tables.frame import Frame
+from panjen_engine.tables.headers import Request
+from panjen_engine.tables.labels import label_of
+from panjen_engine.tables.sample import complete_rows
+from panjen_engine.tables.settings import Reading, Split
+from panjen_engine.tables.split import check_keys, check_sides, extremes, held_out_rows
+from panjen_engine.validation.holdout import Inference
+from panjen_engine.validation.whole import validate_parts
+
+
+def read(path: str | Path, columns: Names = None, **options: Any) -> pd.DataFrame:
+    """Read a data file, or all that match a pattern, as the pipeline does.
+
+    `options` are the config's `sheet`, `decimal`, `dates`, `encoding` and `missing`. The index is
+    the row number in the file, and `attrs["labels"]` holds any variable labels.
+    """
+    from panjen_engine.tables.reading import read_table
+
+    request = Request(as_names(columns), everything=columns is None)
+    table = read_table(path, request, validated(Reading, options))
+    table.data.attrs["labels"] = table.labels
+    return table.data
+
+
+def split(
+    data: pd.DataFrame,
+    holdout: float = 0.3,
+    seed: int = 1,
+    *,
+    id: Names = None,
+    group: str | None = None,
+    time: str | None = None,
+    cutoff: Any = None,
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Training and held-out rows, by a seeded hash of `group`, of `id`, or of each row's values.
+
+    With `time`, the rows from `cutoff` on are held out, or else the latest periods. Both tables
+    carry a note in `attrs`, from which `select` learns the held-out covariates' range and the folds,
+    and `validate` the cluster.
+    """
+    cutoff = None if cutoff is None else label_of(cutoff)
+    frame, rule = Frame(data), Split(holdout, seed, as_names(id), group, time, cutoff)
+    check_keys(rule, frame)
+    held_out = held_out_rows(rule, frame)
+    check_sides(rule, frame, held_out)
+    unique = frame.data.columns.drop_duplicates(keep=False)
+    numeric = [name for name in unique if frame.is_numeric(name)]
+    sides = {"train": data[~held_out], "holdout": data[held_out]}
+    note = {side: extremes(Frame(rows), numeric) for side, rows in sides.items()}
+    for rows in sides.values():
+        rows.attrs = {**data.attrs, arguments.SPLIT_NOTE: {**note, "split": vars(rule)}}
+    return sides["train"], sides["holdout"]
+
+
+@using_cores()
+def rank(
+    data: pd.DataFrame, formula: str, variable: str, *, others: Names = None, **options: Any
+) -> results.Ranking:
+    """Rank the forms of one variable, beside the outcome and controls in `formula`.
+
+    `options` are any of the config's keys for a model (`family`, `link`, `weights`, `offset`,
+    `absorb`, ...), a variable (`forms`, `expect`, `spike`, ...) or the selection (`criterion`,
+    `cv`). `others` are candidates to hold flexibly in every model.
+    """
+    name, held = str(variable), tuple(other for other in as_names(others) if other != variable)
+    own = validated(Variable, _taken(options, Variable.model_fields))
+    search = _search({name: own}, options)
+    frame = arguments.frame_for(data, search.variables)
+    regression = _regression(frame, formula, options, (name, *held))
+    sample = complete_rows(frame, (*regression.columns, name, *held), None, regression.weightings)
+    elsewhere = arguments.held_out_extremes(frame, [name], None)
+    problem = pose_parts({WHOLE: regression}, sample, [name], elsewhere)[WHOLE]
+    ranking = rank_variable(problem, name, own, _rules(search, data, regression), held)
+    return results.view(results.Ranking, ranking)
+
+
+@using_cores()
+def select(
+    train: pd.DataFrame,
+    formula: str,
+    variables: Any,
+    *,
+    two_part: bool = False,
+    scale: str = "given",
+    baseline: Specification | TwoPart | None = None,
+    holdout: pd.DataFrame | None = None,
+    **options: Any,
+) -> results.Specification | results.TwoPart:
+    """Choose one form per variable: an adjusted ranking of each, then joint cycles.
+
+    `variables` is a list of names, or a mapping of names to settings as in the config. `options`
+    are the config's keys for the model and the selection. `scale="auto"` ranks the outcome's scale
+    first. Of `holdout`, only the candidates' range is read; rows from `split` carry it already.
+    """
+    if scale not in ("given", "auto"):
+        raise ConfigError(f"scale is {scale!r}. Choose given or auto.")
+    search = _search(variables, options)
+    names, frame = list(search.variables), arguments.frame_for(train, search.variables)
+    regression = _regression(frame, formula, options, names)
+    sample = complete_rows(frame, (*regression.columns, *names), None, regression.weightings)
+    rules = _rules(search, train, regression)
+    elsewhere = arguments.held_out_extremes(frame, names, holdout)
+    problems = pose_parts(part_regressions(regression, two_part), sample, names, elsewhere)
+    if scale == "auto":
+        *_, (part, problem) = problems.items()
+        problems[part] = problem.under(choose_scale(problem, names, rules, k_fold=False).regression)
+    incumbents = {part: spec.forms for part, spec in parts_of(baseline).items()} if baseline else {}
+    found = {
+        part: joint.select(problem, search.variables, rules, None, incumbents.get(part))
+        for part, problem in problems.items()
+    }
+    return results.specification_view(join_parts(found))
+
+
+@using_cores()
+def validate(
+    spec: Specification | TwoPart,
+    holdout: pd.DataFrame,
+    *,
+    errors: str = "robust",
+    cluster: Names = None,
+    by: str | None = None,
+) -> results.Validation | results.TwoPartValidation:
+    """Score the training fit on held-out rows, and re-estimate the formula on them alone.
+
+    `errors` is robust, classical, hc0 to hc3, cluster or bootstrap. `cluster` defaults to the
+    model's, then to the split's group. `by` names a column to calibrate by. Any other table with
+    the model's columns can be passed, to validate on external data.
+    """
+    if not isinstance(spec, Specification | TwoPart):
+        raise ConfigError("validate takes the result of select, and then the held-out rows.")
+    model, rule = next(iter(parts_of(spec).values())).model, arguments.split_of(holdout)
+    clusters = as_names(cluster) or model.regression.cluster or as_names(rule.group)
+    frame = Frame(holdout, model.sample.frame.exposures)
+    found = validate_parts(
+        spec, frame if len(frame) else None, Inference(errors, clusters, rule.seed), by
+    )
+    return results.validation_view(found)
+
+
+def load(path: str | Path) -> results.Specification | results.TwoPart:
+    """A specification that a run or `Specification.save` stored. It predicts without the data."""
+    return results.specification_view(read_specification(Path(path)).specification)
+
+
+def _taken(options: dict[str, Any], keys: Iterable[str]) -> dict[str, Any]:
+    return {key: options.pop(key) for key in keys if key in options}
+
+
+def _search(variables: Any, options: dict[str, Any]) -> Search:
+    selection = _taken(options, Selection.model_fields)
+    variables = list(variables) if isinstance(variables, pd.Index) else variables
+    return validated(Search, {"variables": variables, "selection": selection})
+
+
+def _regression(
+    frame: Frame, formula: str, options: dict[str, Any], names: Iterable[str]
+) -> Regression:
+    regression = arguments.regression_for(
+        frame, formula, options, [*Variable.model_fields, *Selection.model_fields]
+    )
+    check_roles(regression, names)
+    return regression
+
+
+def _rules(search: Search, data: pd.DataFrame, regression: Regression) -> Rules:
+    return Rules.of(search.selection, arguments.split_of(data), regression.cluster)

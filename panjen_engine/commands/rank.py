@@ -1,0 +1,33 @@
+"""panjen rank."""
+
+from pathlib import Path
+from typing import Any
+
+from panjen_engine import api
+from panjen_engine.commands.terminal import refuse_overwriting, say
+from panjen_engine.fitting.regression import describe
+from panjen_engine.pipeline.writing import replacing
+from panjen_engine.reporting.spreadsheet import write_csv
+
+
+def rank_file(
+    data: str,
+    formula: str,
+    variable: str,
+    model: dict[str, Any],
+    search: dict[str, Any],
+    reading: dict[str, Any],
+    output: Path | None,
+    plot: Path | None,
+) -> None:
+    for written in (output, plot):
+        refuse_overwriting(written, Path(data))
+    table = api.read(data, (*describe(formula, **model).columns, variable), **reading)
+    ranking = api.rank(table, formula, variable, **model, **search)
+    for line in repr(ranking).splitlines():
+        say(line, bold=line.startswith(">"))
+    if output:
+        with replacing(output) as draft:
+            write_csv(ranking.table, draft)
+    if plot:
+        ranking.plot(plot)

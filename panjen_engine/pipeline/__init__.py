@@ -1,0 +1,1 @@
+"""The config schema, one function per rule, the manifest and the history."""

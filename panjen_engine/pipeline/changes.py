@@ -1,0 +1,149 @@
+"""What changed between an earlier run and this one."""
+
+import base64
+from typing import Any
+
+import numpy as np
+
+from panjen_engine.errors import InputError
+from panjen_engine.fitting.curves import contribution
+from panjen_engine.fitting.scoring import scored_deviances
+from panjen_engine.pipeline.history import Run
+from panjen_engine.pipeline.parts import by_part
+from panjen_engine.pipeline.specification_file import specification_from
+from panjen_engine.selection.specification import Specification
+from panjen_engine.selection.two_part import parts_of
+from panjen_engine.tables.arithmetic import Array
+from panjen_engine.tables.frame import Frame
+from panjen_engine.validation.holdout import Inference
+from panjen_engine.validation.whole import problems_on
+
+
+def packed_keys(keys: Array) -> str:
+    """Row keys as text: sorted, little-endian, in base 64."""
+    return base64.b64encode(np.sort(keys).astype("<u8").tobytes()).decode()
+
+
+def earlier_keys(history: list[Run], previous: Run) -> Array | None:
+    """A run stores its keys only if no earlier one had the same."""
+    digest = previous["rows"]["digest"]
+    packed = next(
+        (
+            run["rows"]["keys"]
+            for run in history
+            if run["rows"]["digest"] == digest and run["rows"]["keys"]
+        ),
+        None,
+    )
+    return None if packed is None else np.frombuffer(base64.b64decode(packed), "<u8")
+
+
+def compare(
+    previous: Run, run: Run, old_keys: Array | None, keys: Array, frame: Frame
+) -> dict[str, Any]:
+    """`frame` has this run's rows, and `keys` their keys."""
+    before, after = previous["inputs"], run["inputs"]
+    old, new = (
+        parts_of(specification_from(r["specification"]).specification) for r in (previous, run)
+    )
+    found: dict[str, Any] = {
+        "since": previous["time"],
+        "fingerprint": previous["fingerprint"],
+        "data": before["data"] != after["data"],
+        "config": before["config"] != after["config"],
+        "software": before["engine"] != after["engine"],
+        "versions": {
+            name: [version, run["versions"].get(name)]
+            for name, version in previous["versions"].items()
+            if run["versions"].get(name) != version
+        },
+        "rows": None,
+        "parts": {
+            part: _compare_part(part, previous, run, old[part], spec)
+            for part, spec in new.items()
+            if part in old
+        },
+    }
+    if old_keys is not None and previous["rows"]["keyed_by"] == run["rows"]["keyed_by"]:
+        is_new = ~_among(keys, old_keys)
+        found["rows"] = {
+            "added": int(is_new.sum()),
+            "removed": int((~_among(old_keys, np.sort(keys))).sum()),
+        }
+        if is_new.any():
+            found["new_rows"] = _score_new_rows(previous, old, frame.take(is_new))
+    return found
+
+
+def _among(keys: Array, ordered: Array) -> Array:
+    return ordered[np.searchsorted(ordered, keys).clip(max=len(ordered) - 1)] == keys
+
+
+def _compare_part(
+    part: str, previous: Run, run: Run, old: Specification, new: Specification
+) -> dict[str, Any]:
+    before, after = by_part(previous["results"])[part], by_part(run["results"])[part]
+    old_model, new_model = old.model.regression, new.model.regression
+    same_scale = (old_model.outcome, old_model.link.name) == (
+        new_model.outcome,
+        new_model.link.name,
+    )
+    forms = [
+        {"variable": name, "before": old.forms.get(name), "after": new.forms.get(name),
+         "margin": after["deltas"].get(name, {}).get(old.forms.get(name))}
+        for name in dict.fromkeys([*new.forms, *old.forms])
+        if old.forms.get(name) != new.forms.get(name)
+    ]  # fmt: skip
+    shifts = []
+    for name, now in after["distributions"].items():
+        if (then := before["distributions"].get(name)) and then["sd"]:
+            shift = {
+                "variable": name,
+                "before": then,
+                "after": now,
+                "shift": (now["mean"] - then["mean"]) / then["sd"],
+            }
+            if same_scale and name in old.forms and name in new.forms:
+                shift["curve"] = _curve_movement(old, new, name)
+            shifts.append(shift)
+    coefficients = [
+        {"term": term, "before": then["estimate"], "after": now["estimate"],
+         "in_errors": (now["estimate"] - then["estimate"]) / then["se"]}
+        for term, now in after["coefficients"].items()
+        if same_scale and (then := before["coefficients"].get(term)) and then["se"] and now["estimate"] is not None
+    ]  # fmt: skip
+    coefficients.sort(key=lambda row: -abs(row["in_errors"]))
+    return {
+        "forms": forms,
+        "shifts": shifts,
+        "coefficients": coefficients,
+        "same_scale": same_scale,
+    }
+
+
+def _curve_movement(old: Specification, new: Specification, name: str) -> float:
+    """The largest gap between the two training curves, on the model's scale, where both have data."""
+    (low, high), (other_low, other_high) = old.ranges[name], new.ranges[name]
+    points = np.linspace(max(low, other_low), min(high, other_high), 201)
+    gap = contribution(new.model, name, points) - contribution(old.model, name, points)
+    return float(np.abs(gap - np.median(gap)).max())
+
+
+def _score_new_rows(previous: Run, old: dict[str, Specification], frame: Frame) -> dict[str, Any]:
+    """The earlier training fit on rows that it cannot have seen, beside its own holdout score."""
+    *_, (part, spec) = old.items()
+    try:
+        problem = problems_on(old, frame, Inference())[part]
+        deviances = scored_deviances(spec.model, problem)
+    except InputError as error:
+        return {"note": f"The earlier specification cannot be scored on the new rows. {error}"}
+    scored = ~np.isnan(deviances)
+    if not scored.any():
+        return {"note": "The earlier specification can predict none of the new rows."}
+    return {
+        "n": int(scored.sum()),
+        "unscored": int((~scored).sum()),
+        "loss": np.average(deviances[scored], weights=problem.row_weights[scored]),
+        "earlier_loss": by_part(previous["results"])[part]["loss"],
+        "is_squared_error": spec.model.regression.family.name == "gaussian",
+    }

@@ -1,0 +1,32 @@
+"""Snakemake as `panjen run` starts it: bound to end with its parent, however that dies.
+
+Otherwise a killed run's jobs would go on writing while the next run began.
+"""
+
+import os
+import signal
+import sys
+import threading
+import time
+
+GRACE = 15  # seconds that Snakemake gets to cancel the jobs it has sent to a cluster
+
+
+def _end_with_parent() -> None:
+    """The parent holds this process's standard input open and never writes to it."""
+    os.read(0, 1)
+    if any("slurm" in word or word == "--executor" for word in sys.argv):
+        os.kill(os.getpid(), signal.SIGINT)
+        time.sleep(GRACE)
+    os.killpg(0, signal.SIGKILL)
+
+
+def main() -> None:
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    from snakemake.cli import main as snakemake
+
+    snakemake(sys.argv[1:])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,231 @@
+"""The schema of config.yaml. docs/config.md and docs/config.schema.json are generated from it."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from panjen_engine.errors import ConfigError, suggestion
+from panjen_engine.fitting.families import FAMILIES, LINKS
+from panjen_engine.fitting.parts import part_regressions
+from panjen_engine.fitting.regression import Regression, check_roles, describe
+from panjen_engine.pipeline.yaml_file import read_yaml
+from panjen_engine.schema import Names, Section, listed, validated
+from panjen_engine.selection.settings import Search
+from panjen_engine.tables.arithmetic import parse_expression
+from panjen_engine.tables.files import naming
+from panjen_engine.tables.settings import Reading, Split
+from panjen_engine.tables.syntax import Expr
+
+
+class Data(Reading):
+    """The table to analyse."""
+
+    path: str
+    """The file, relative to the config. A pattern such as `sales/*.csv` stacks its matches."""
+    id: Names = ()
+    """The column, or columns, that identify a row across re-runs."""
+    filter: str | None = None
+    """A condition that rows must meet, such as `price > 0 & type == "house"`."""
+    external: str | None = None
+    """A separate file with the same columns, on which the training fit is scored too."""
+
+    @field_validator("filter")
+    @classmethod
+    def _check_filter(cls, text: str | None) -> str | None:
+        if text is not None:
+            parse_expression(text)
+        return text
+
+    @property
+    def condition(self) -> Expr | None:
+        return parse_expression(self.filter) if self.filter else None
+
+
+class ModelSection(Section):
+    """The regression, apart from the candidates."""
+
+    formula: str
+    """The outcome and the controls, as in R: `log(price) ~ neighborhood + quality`."""
+    family: str = Field(default="gaussian", examples=list(FAMILIES))
+    """gaussian, gamma, inverse_gaussian, binomial, poisson or negative_binomial."""
+    link: str | None = Field(default=None, examples=list(LINKS))
+    """The default is R's: identity, inverse, 1/mu^2, logit, log and log, in the order above."""
+    weights: str | None = None
+    """Precision weights, as in R: a column or an expression. BIC's n stays the number of rows."""
+    frequency: str | None = None
+    """The number of observations that each row stands for. BIC's n is their sum."""
+    offset: str | None = None
+    """An expression added to the predictor with coefficient one, such as `log(population)`."""
+    trials: str | None = None
+    """For a binomial outcome that counts successes, the number of trials."""
+    event: str | None = None
+    """For a binomial outcome of two labels, the success. The default is the later label."""
+    absorb: Names = ()
+    """Fixed effects to absorb, such as `[county, year, "state:year"]`."""
+    cluster: Names = ()
+    """One or two columns to cluster errors by. The default is the split's group."""
+    errors: Literal["robust", "classical", "hc0", "hc1", "hc2", "hc3", "cluster", "bootstrap"] = (
+        "robust"
+    )
+    """`robust` is clustered if there is a cluster, else HC3 for least squares and HC0 for GLMs."""
+    scale: Literal["given", "auto"] = "given"
+    """`auto` chooses the outcome's scale on the training rows, before any variable is ranked."""
+    two_part: bool = False
+    """For an outcome with zeros: model any or none, then the log of the amount."""
+    focus: str | None = None
+    """The effect of interest: a candidate, a numeric control, or a level as in `region[north]`."""
+    tests: tuple[Names, ...] = ()
+    """Hypotheses to test on the holdout, such as `log(area) = 0.5`. A nested list is joint."""
+    label: str | None = None
+    """What the report calls the outcome."""
+    unit: str | None = None
+    """The outcome's unit."""
+
+    _one_test = field_validator("tests", mode="before")(listed)
+
+    @cached_property
+    def regression(self) -> Regression:
+        keys = {
+            "formula",
+            "family",
+            "link",
+            "weights",
+            "frequency",
+            "offset",
+            "trials",
+            "event",
+            "absorb",
+            "cluster",
+        }
+        return describe(**self.model_dump(include=keys))
+
+    @cached_property
+    def parts(self) -> dict[str, Regression]:
+        return part_regressions(self.regression, self.two_part)
+
+    @model_validator(mode="after")
+    def _check_model(self) -> Self:
+        *_, main = self.parts.values()
+        if self.scale == "auto" and not main.has_scale_to_choose:
+            raise ConfigError("scale: auto needs a continuous outcome and no offset. Remove it.")
+        return self
+
+
+class SplitSection(Section):
+    """Which rows are held out."""
+
+    holdout: float = Field(default=0.3, ge=0, lt=1)
+    """The share of rows, or groups, to hold out. With 0 the report is marked exploratory."""
+    seed: int = Field(default=1, ge=0)
+    """The seed of the split, and of every resampling."""
+    group: str | None = None
+    """Hold out whole groups of this column."""
+    time: str | None = None
+    """Hold out the latest periods of this column."""
+    cutoff: str | None = None
+    """With `time`, the first period held out. Without it, the first run fixes one from `holdout`."""
+
+
+class Report(Section):
+    """The report."""
+
+    formats: Annotated[tuple[Literal["html", "pdf"], ...], BeforeValidator(listed)] = (
+        "html",
+        "pdf",
+    )
+    """An empty list skips rendering, and needs no Quarto."""
+    calibrate_by: str | None = None
+    """A column by whose groups held-out predictions are compared with what was observed."""
+    sections: Names = ()
+    """Markdown files, with Jinja, to add before the appendices."""
+    template: str | None = None
+    """A Jinja template to use in place of the report's own. It can extend `report.qmd.j2`."""
+
+
+class Config(Search):
+    """A PanJen Engine analysis."""
+
+    title: str | None = None
+    """The report's title."""
+    data: Data
+    model: ModelSection
+    split: SplitSection = Field(default_factory=SplitSection)
+    report: Report = Field(default_factory=Report)
+    baseline: str | None = None
+    """An earlier specification.json, whose forms stay unless beaten by `selection.margin`."""
+    output: str = "results"
+    """The results folder, relative to the config."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_is_absent(cls, settings: Any) -> Any:
+        """A heading with nothing under it takes its defaults."""
+        is_mapping = isinstance(settings, dict)
+        return (
+            {k: v for k, v in settings.items() if v is not None or k not in cls.model_fields}
+            if is_mapping
+            else settings
+        )
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        model, rule = self.model, self.split_rule
+        check_roles(model.regression, self.variables)
+        self.selection.fold_column(rule, model.cluster)
+        if model.errors == "cluster" and not self.clusters:
+            raise ConfigError(
+                "model.errors is cluster, but no cluster is named. Set model.cluster."
+            )
+        if model.cluster and model.errors not in ("robust", "cluster", "bootstrap"):
+            raise ConfigError(
+                f"model.errors: {model.errors} would ignore model.cluster. Remove one."
+            )
+        if self.report.calibrate_by and rule.holdout == 0:
+            raise ConfigError(
+                "report.calibrate_by needs held-out rows. Remove it, or raise split.holdout."
+            )
+        if self.selection.margin != 2 and not self.baseline:
+            raise ConfigError(
+                "selection.margin has no use without a baseline. Add one, or remove it."
+            )
+        known = [*self.variables, *model.regression.formula.control_variables]
+        if model.focus and model.focus not in known and model.focus.partition("[")[0] not in known:
+            raise ConfigError(
+                f"model.focus is {model.focus!r}, which is not in the model. {suggestion(model.focus, known)}"
+            )
+        return self
+
+    @cached_property
+    def split_rule(self) -> Split:
+        return Split(id=self.data.id, **self.split.model_dump())
+
+    @property
+    def clusters(self) -> tuple[str, ...]:
+        return self.model.cluster or tuple(filter(None, [self.split.group]))
+
+    @property
+    def model_columns(self) -> tuple[str, ...]:
+        """What a row must have to be fitted: the model's columns, the candidates or their keys."""
+        own = (
+            key
+            for name, v in self.variables.items()
+            for key in (v.table.keys if v.table else [name])
+        )
+        return tuple(dict.fromkeys((*self.model.regression.columns, *own)))
+
+    @property
+    def needed_columns(self) -> tuple[str, ...]:
+        cv = self.selection.cv
+        folds = filter(None, (cv.group, cv.time) if cv else ())
+        return tuple(dict.fromkeys((*self.split_rule.columns, *self.model_columns, *folds)))
+
+
+def load_config(path: Path) -> Config:
+    if not path.is_file():
+        raise ConfigError(
+            f"There is no config file {path}. Write one with: panjen init DATA --outcome COLUMN"
+        )
+    with naming(path):
+        return validated(Config, read_yaml(path))

@@ -1,0 +1,39 @@
+"""How a rule calls its step: on its own cores, with any error written to its log."""
+
+import traceback
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from panjen_engine.errors import InputError, PanJenError
+from panjen_engine.pipeline.project import Project
+
+BAD_INPUT, FAILED = "Bad input: ", "Failed: "
+MODULES = {
+    "prepare": "rows", "split": "rows", "aggregate": "rows",
+    "outcome": "outcome", "rank": "search", "specify": "search",
+    "diagnose": "diagnose", "validate": "validate",
+    "record": "record", "render": "report", "publish": "report",
+}  # fmt: skip
+
+
+def run_step(step: str, project: Project, threads: int, log: Any, *arguments: str) -> None:
+    """Steps are imported here and not by the Snakefile, so that a run with nothing to do is quick."""
+    path = Path(log[0])
+    try:
+        path.write_text("")
+        function = getattr(import_module(f"panjen_engine.pipeline.steps.{MODULES[step]}"), step)
+        from panjen_engine.fitting.cores import keep_blas_single, using_cores
+
+        keep_blas_single()
+        with using_cores(threads):
+            function(project, *arguments)
+    except (PanJenError, OSError, MemoryError) as error:
+        heading = BAD_INPUT if isinstance(error, InputError) else FAILED
+        path.write_text(
+            f"{heading}{str(error) or 'there is not enough memory'}\n", encoding="utf-8"
+        )
+        raise
+    except Exception:
+        path.write_text(traceback.format_exc(), encoding="utf-8")
+        raise

@@ -1,0 +1,89 @@
+"""Where each result lies in the results folder."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from panjen_engine.pipeline.parts import suffixed
+
+PLAIN_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,79}(?<!\.)")
+
+
+def folder_names(names: Iterable[str]) -> dict[str, str]:
+    """A folder for each variable: its name if that is safe on every system, else one made from it."""
+    names = list(names)
+    folded = [name.casefold() for name in names]
+
+    def folder(name: str) -> str:
+        if PLAIN_NAME.fullmatch(name) and folded.count(name.casefold()) == 1:
+            return name
+        stem = re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")[:40] or "variable"
+        return f"{stem}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+    return {name: folder(name) for name in names}
+
+
+class _File:
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __get__(self, layout: "Layout", owner: type) -> Path:
+        return layout.root / self.name
+
+
+@dataclass(frozen=True)
+class Layout:
+    root: Path
+
+    prepared = _File("data/prepared.parquet")
+    sample = _File("data/sample.json")
+    train = _File("data/train.parquet")
+    holdout = _File("data/holdout.parquet")
+    split = _File("data/split.json")
+    covariates = _File("data/covariates.json")
+    outcome = _File("outcome")
+    scales = _File("outcome/scales.json")
+    specification = _File("specification.json")
+    selection = _File("selection.json")
+    final_rankings = _File("final")
+    diagnostics = _File("diagnostics")
+    validation = _File("validation.json")
+    validation_figures = _File("validation")
+    refit = _File("specification-all-rows.json")
+    exports = _File("exports")
+    audit = _File("audit.json")
+    manifest = _File("manifest.json")
+    history = _File("history")
+    logs = _File("logs")
+    unfinished = _File("UNFINISHED.txt")
+    lock = _File(".snakemake/panjen.lock")
+    provenance = _File(".snakemake/metadata")
+
+    def exposure(self, folder: str) -> Path:
+        return self.root / "data/exposures" / folder
+
+    def ranking(self, folder: str, part: str) -> Path:
+        return self.root / "variables" / folder / f"{suffixed('ranking', part)}.csv"
+
+    def plot(self, folder: str, part: str) -> Path:
+        return self.root / "variables" / folder / f"{suffixed('plot', part)}.svg"
+
+    def final(self, folder: str, part: str) -> tuple[Path, Path]:
+        """A variable's ranking and plot given the other variables' chosen forms."""
+        own = self.final_rankings / folder
+        return own / self.ranking(folder, part).name, own / self.plot(folder, part).name
+
+    def summary(self, folder: str) -> Path:
+        return self.root / "variables" / folder / "summary.json"
+
+    def rendered(self, format: str) -> Path:
+        """Reports are rendered aside, so that a failure leaves the last good ones in place."""
+        return self.root / ".rendered" / f"report.{format}"
+
+    def report(self, format: str) -> Path:
+        return self.root / f"report.{format}"
+
+    def log(self, name: str) -> Path:
+        return self.logs / f"{name}.log"

@@ -1,0 +1,54 @@
+"""Reading a results folder as a report. Nothing is fitted here."""
+
+from pathlib import Path
+
+from panjen_engine.errors import ConfigError
+from panjen_engine.pipeline.parts import by_part, suffixed
+from panjen_engine.pipeline.project import Project
+from panjen_engine.pipeline.wording import labels_of
+from panjen_engine.pipeline.writing import read_json
+from panjen_engine.reporting.report import Part, Report, Variable
+
+
+def report_of(project: Project) -> Report:
+    config, layout, labels = project.config, project.layout, labels_of(project)
+    audit, validation = read_json(layout.audit), read_json(layout.validation)
+    paths = (layout.specification, layout.selection, layout.diagnostics / "diagnostics.json")
+    specifications, selections, diagnostics = (by_part(read_json(path)) for path in paths)
+    summaries = {
+        name: by_part(read_json(layout.summary(own))) for name, own in project.folders.items()
+    }
+    parts = []
+    for part, validated in by_part(validation).items():
+        spec, own_labels = specifications[part], labels.for_part(part)
+        variables = [
+            Variable(
+                name,
+                labels.name(name),
+                settings,
+                spec["forms"][name],
+                spec["carried"].get(name),
+                summaries[name][part],
+                selections[part]["rankings"][name],
+                validated["effects"][name],
+                layout.final(project.folders[name], part)[1].relative_to(layout.root).as_posix(),
+                config.selection.criterion,
+                own_labels,
+            )
+            for name, settings in config.variables.items()
+        ]
+        parts.append(
+            Part(
+                part, suffixed("", part), own_labels, spec, validated, diagnostics[part], variables
+            )
+        )
+
+    def figure(name: str) -> bytes:
+        if name not in audit["results"] or not name.endswith(".svg"):
+            raise ConfigError(
+                f"A template asks for the figure {name!r}, which is not among the results."
+            )
+        return Path(layout.root, name).read_bytes()
+
+    sample, split, scales = map(read_json, (layout.sample, layout.split, layout.scales))
+    return Report(config, labels, parts, sample, split, scales, validation, audit, figure)

@@ -1,0 +1,230 @@
+"""A config in its place: its files, their hashes, and what each rule depends on."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from panjen_engine.errors import ConfigError
+from panjen_engine.pipeline import digests
+from panjen_engine.pipeline.config import Config, load_config
+from panjen_engine.pipeline.history import read_history
+from panjen_engine.pipeline.layout import Layout, folder_names
+from panjen_engine.pipeline.parts import by_part
+from panjen_engine.pipeline.writing import read_versioned
+from panjen_engine.schema import validated
+from panjen_engine.tables.files import matching_files
+
+FITTING = {
+    "formula",
+    "family",
+    "link",
+    "weights",
+    "frequency",
+    "offset",
+    "trials",
+    "event",
+    "absorb",
+    "cluster",
+    "two_part",
+}
+WORDING = {"label", "unit"}
+
+
+@dataclass(frozen=True)
+class Project:
+    """`folder` is where the config's paths start. `source` is its file, if it has one."""
+
+    config: Config
+    folder: Path
+    source: Path | None
+    layout: Layout
+
+    @classmethod
+    def load(cls, path: Path) -> "Project":
+        path = Path(os.path.abspath(path))
+        return cls._placed(load_config(path), path.parent, path)
+
+    @classmethod
+    def _placed(cls, config: Config, folder: Path, source: Path | None) -> "Project":
+        root = Path(os.path.abspath(folder / Path(config.output).expanduser()))
+        if folder.resolve().is_relative_to(root.resolve()) or root.is_file():
+            raise ConfigError(
+                f"output is {config.output!r}, which is a file or holds the config. Name a folder "
+                "for the results alone: a run replaces what is in it."
+            )
+        return cls(config, folder, source, Layout(root))
+
+    @classmethod
+    def for_workflow(cls, settings: Mapping[str, Any]) -> "Project":
+        """From Snakemake's `config`: the path of a config file under "panjen", or the config itself.
+
+        Results are named relative to Snakemake's working directory. With "replay" they go there,
+        and no report is rendered.
+        """
+        if "panjen" in settings:
+            project = cls.load(Path(settings["panjen"]))
+        else:
+            project = cls._placed(validated(Config, dict(settings)), Path.cwd(), None)
+        if settings.get("replay"):
+            report = project.config.report.model_copy(update={"formats": ()})
+            config = project.config.model_copy(update={"report": report})
+            return replace(project, config=config, layout=Layout(Path()))
+        return replace(project, layout=Layout(Path(os.path.relpath(project.layout.root.resolve()))))
+
+    @cached_property
+    def folders(self) -> dict[str, str]:
+        return folder_names(self.config.variables)
+
+    def variable_in(self, folder: str) -> str:
+        return next(name for name, own in self.folders.items() if own == folder)
+
+    @property
+    def exposures(self) -> list[str]:
+        return [name for name, variable in self.config.variables.items() if variable.table]
+
+    @property
+    def parts(self) -> list[str]:
+        return list(self.config.model.parts)
+
+    @property
+    def formats(self) -> list[str]:
+        return list(dict.fromkeys(self.config.report.formats))
+
+    @property
+    def computed_results(self) -> list[Path]:
+        layout, folders = self.layout, self.folders.values()
+        return [
+            *(
+                layout.prepared,
+                layout.sample,
+                layout.train,
+                layout.holdout,
+                layout.split,
+                layout.covariates,
+            ),
+            *(layout.exposure(self.folders[name]) for name in self.exposures),
+            layout.outcome,
+            *(layout.summary(folder) for folder in folders),
+            *(
+                file(folder, part)
+                for folder in folders
+                for part in self.parts
+                for file in (layout.ranking, layout.plot)
+            ),
+            *(layout.specification, layout.selection, layout.final_rankings, layout.diagnostics),
+            *(layout.validation, layout.validation_figures, layout.refit, layout.exports),
+        ]
+
+    def _files(self, *patterns: str | None) -> dict[str, str]:
+        paths = [
+            path
+            for pattern in filter(None, patterns)
+            for path in matching_files(self.folder, pattern)
+        ]
+        for path in paths:
+            if path.resolve().is_relative_to(self.layout.root.resolve()):
+                raise ConfigError(
+                    f"{path} is inside the results folder, where a run could replace it. Move it, or change output."
+                )
+        return {
+            Path(os.path.relpath(path, self.folder)).as_posix(): digests.file_digest(path)
+            for path in paths
+        }
+
+    @cached_property
+    def data_files(self) -> dict[str, str]:
+        """Each data file's hash, by its path from the config."""
+        tables = (
+            variable.table.path for variable in self.config.variables.values() if variable.table
+        )
+        return self._files(self.config.data.path, *tables)
+
+    @cached_property
+    def external_files(self) -> dict[str, str]:
+        return self._files(self.config.data.external)
+
+    @cached_property
+    def report_files(self) -> dict[str, str]:
+        return self._files(self.config.report.template, *self.config.report.sections)
+
+    @cached_property
+    def incumbents(self) -> dict[str, dict[str, str]]:
+        """The baseline's forms, by part."""
+        if not self.config.baseline:
+            return {}
+        path = self.folder / self.config.baseline
+        if path.resolve() == Layout(self.folder / self.config.output).specification.resolve():
+            # A run replaces its own specification, so the incumbent is the last one on other data.
+            earlier = [
+                run for run in read_history(self.layout) if run["inputs"]["data"] != self.data_files
+            ]
+            content = earlier[-1]["specification"] if earlier else {"forms": {}}
+        else:
+            content = read_versioned(path, "specification", 1)
+        return {part: own["forms"] for part, own in by_part(content).items()}
+
+    @cached_property
+    def inputs(self) -> dict[str, Any]:
+        """All that a run's results depend on, besides the history."""
+        settings = self.config.model_dump(mode="json")
+        return {
+            "data": self.data_files,
+            "other_files": {**self.external_files, **self.report_files},
+            "config": digests.file_digest(self.source)
+            if self.source
+            else digests.value_digest(settings),
+            "baseline": self.incumbents,
+            "engine": digests.engine_digest(),
+            "templates": digests.templates_digest(),
+        }
+
+    def settings(self, rule: str, folder: str | None = None) -> str:
+        """A hash of what a rule reads besides its input files. Snakemake reruns it if this changes."""
+        config, name = self.config, self.variable_in(folder) if folder else ""
+        tables = {name: variable.table for name, variable in config.variables.items()}
+        fitting = [config.model.model_dump(include=FITTING), list(tables), config.split]
+        wording = [config.model.model_dump(include=WORDING)]
+        search = [*fitting, config.model.scale, config.selection]
+        incumbents = [forms.get(name) for forms in self.incumbents.values()]
+        relevant = {
+            "prepare": lambda: [
+                self.data_files,
+                config.data.model_dump(exclude={"external"}),
+                config.model.model_dump(include=FITTING),
+                list(tables.items()),
+                config.needed_columns,
+                [
+                    config.split.time,
+                    config.split_rule.uses_every_column,
+                    config.report.calibrate_by,
+                ],
+            ],
+            "split": lambda: [config.split, list(tables)],
+            "aggregate": lambda: [*search, config.variables[name]],
+            "outcome": lambda: [*fitting, config.model.scale, config.selection.criterion],
+            "rank": lambda: [*search, *wording, config.variables[name], incumbents],
+            "specify": lambda: [*search, *wording, list(config.variables.items()), self.incumbents],
+            "diagnose": lambda: [*fitting, *wording],
+            "validate": lambda: [config.model, config.report.calibrate_by, self.external_files],
+            "record": lambda: [self.inputs],
+            "render": lambda: [self.inputs],
+            "publish": lambda: [self.inputs],
+        }[rule]()
+        return digests.value_digest([digests.engine_digest(), repr(relevant)])
+
+    def memory_mb(self, input_mb: float) -> int:
+        """A job's request: Parquet can be a third of its size in memory, and is held twice."""
+        return round(1000 + 6 * input_mb)
+
+    @cached_property
+    def data_mb(self) -> float:
+        paths = matching_files(self.folder, self.config.data.path)
+        return sum(path.stat().st_size for path in paths) / 1e6
+
+    @property
+    def threads(self) -> int:
+        """A job on few rows cannot use more than one."""
+        return int(min(8, 1 + self.data_mb // 100))

@@ -1,0 +1,189 @@
+"""Running the packaged workflow: the lock, Snakemake's log, and what went wrong."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from panjen_engine.errors import Busy, InputError, RunError
+from panjen_engine.pipeline import manifest
+from panjen_engine.pipeline.digests import shipped
+from panjen_engine.pipeline.jobs import BAD_INPUT, FAILED
+from panjen_engine.pipeline.layout import Layout
+from panjen_engine.pipeline.project import Project
+from panjen_engine.pipeline.writing import write_json
+from panjen_engine.reporting.quarto import find_quarto
+
+LOCK_HELD = "PANJEN_LOCK_HELD"
+RUNNING = (
+    "A run is under way here, or was cut off. Any report beside this file is from an earlier run.\n"
+)
+STOPPED = (
+    "The last run here failed; see logs/. Any report beside this file is from an earlier run.\n"
+)
+
+Progress = Callable[[str], None]  # is given each line of Snakemake's log
+
+_locks: list[Any] = []  # those that plain `snakemake` holds until it exits
+
+
+def _lock(layout: Layout) -> Any:
+    """The system releases it when the process dies, so there is never one to clear by hand."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(layout.lock.resolve(), thread_local=False)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise Busy(f"Another run is using {layout.root}. Wait for it to end, or stop it.") from None
+    return lock
+
+
+def on_start(project: Project) -> None:
+    if LOCK_HELD not in os.environ:
+        _locks.append(_lock(project.layout))
+    if project.formats:
+        find_quarto()
+    project.layout.unfinished.write_text(RUNNING)
+
+
+def on_success(project: Project) -> None:
+    project.layout.unfinished.unlink(missing_ok=True)
+
+
+def on_error(project: Project) -> None:
+    with suppress(OSError):
+        project.layout.unfinished.write_text(STOPPED)
+
+
+def is_up_to_date(project: Project) -> bool:
+    """Whether the last run finished, and had today's inputs."""
+    with suppress(InputError):
+        recorded = manifest.read_manifest(project.layout).get("inputs")
+        return recorded == project.inputs and not project.layout.unfinished.exists()
+    return False
+
+
+def run(project: Project, progress: Progress, extra: Sequence[str] = ()) -> bool:
+    """Bring the results up to date, and say whether there was anything to do."""
+    layout = project.layout
+    is_finished = not layout.unfinished.exists()
+    project.inputs  # noqa: B018  a missing file is refused before any work
+    altered = (
+        manifest.differences(layout.root, manifest.listed_files(layout)) if is_finished else {}
+    )
+    if is_up_to_date(project) and not altered and not extra:
+        return False
+    if project.formats:
+        find_quarto()
+    _check_folder(layout)
+    with _lock(layout):
+        # Snakemake decides from its own records. Where those may be incomplete, or a result is
+        # no longer what they describe, only a fresh start is sure to be right.
+        was_cut_off = layout.unfinished.exists() and layout.unfinished.read_text() != STOPPED
+        in_doubt = was_cut_off or "changed" in altered.values() or not layout.provenance.is_dir()
+        options = ["--forceall"] if in_doubt else ["--forcerun", "record"] if altered else []
+        snakemake(project.source, layout, [*options, *extra], progress)
+    return True
+
+
+def _check_folder(layout: Layout) -> None:
+    """A run replaces files and folders by name, so it keeps out of a folder that has other uses."""
+    ours = (layout.provenance.parent, layout.manifest, layout.history)
+    if any(path.exists() for path in ours):
+        return
+    replaced = (
+        layout.outcome,
+        layout.final_rankings,
+        layout.diagnostics,
+        layout.validation_figures,
+        layout.exports,
+        *layout.root.glob("report.*"),
+    )
+    if taken := [path for path in replaced if path.exists()]:
+        raise InputError(
+            f"{taken[0]} was not made by a run, which would replace it. Choose another output folder."
+        )
+
+
+def snakemake(
+    config: Path | None,
+    layout: Layout,
+    extra: Sequence[str],
+    progress: Progress,
+    replay: bool = False,
+) -> None:
+    workflow = shipped("workflow")
+    settings = layout.root / ".snakemake/panjen.json"
+    write_json(settings, {"panjen": str(config), "replay": replay})
+    command = [
+        *(sys.executable, "-m", "panjen_engine.pipeline.child"),
+        *("--snakefile", str(workflow / "Snakefile"), "--directory", str(layout.root)),
+        *("--configfile", str(settings), "--nocolor"),
+        *(
+            str(workflow / "profiles" / word) if _is_shipped_profile(extra, i) else word
+            for i, word in enumerate(extra)
+        ),
+    ]
+    layout.logs.mkdir(parents=True, exist_ok=True)
+    for old in layout.logs.rglob("*.log"):
+        old.unlink()
+    log = layout.log("snakemake")
+    with _child(command) as child, log.open("w", encoding="utf-8", buffering=1) as file:
+        for line in child.stdout or ():
+            file.write(line)
+            progress(line)
+    if child.returncode:
+        raise _failure(layout, log)
+
+
+def _is_shipped_profile(words: Sequence[str], position: int) -> bool:
+    return (
+        words[position] == "slurm"
+        and position > 0
+        and words[position - 1] in ("--profile", "--workflow-profile")
+    )
+
+
+@contextmanager
+def _child(command: list[str]) -> Iterator[subprocess.Popen[str]]:
+    """Snakemake in a process group of its own, which ends when this process closes its input."""
+    child = subprocess.Popen(
+        command,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+        env={**os.environ, LOCK_HELD: "1"},
+        process_group=0,
+    )
+    try:
+        yield child
+        child.wait()
+    finally:
+        if child.stdin:
+            child.stdin.close()
+        child.wait()
+
+
+def _failure(layout: Layout, log: Path) -> Exception:
+    messages = [
+        path.read_text(encoding="utf-8")
+        for path in sorted(layout.logs.rglob("*.log"))
+        if path != log
+    ]
+    for message in messages:
+        if message.startswith(BAD_INPUT):
+            return InputError(message.removeprefix(BAD_INPUT).strip())
+    if known := [message for message in messages if message.startswith(FAILED)]:
+        return RunError(known[0].removeprefix(FAILED).strip())
+    last_lines = (
+        next(filter(None, [*messages, log.read_text(encoding="utf-8")]), "").strip().splitlines()
+    )
+    return RunError(
+        f"The run failed: {(last_lines or ['it was killed'])[-1].strip()}\nThe details are in {layout.logs}."
+    )

@@ -1,0 +1,29 @@
+"""The rules that render each format aside, and then put all in place with the manifest."""
+
+import shutil
+
+from panjen_engine.pipeline.digests import shipped
+from panjen_engine.pipeline.manifest import write_manifest
+from panjen_engine.pipeline.presentation import report_of
+from panjen_engine.pipeline.project import Project
+from panjen_engine.pipeline.writing import replacing
+from panjen_engine.reporting.document import compose
+from panjen_engine.reporting.quarto import run_quarto
+
+
+def render(project: Project, format: str) -> None:
+    settings, folder = project.config.report, project.folder
+    template = folder / settings.template if settings.template else None
+    sections = [folder / section for section in settings.sections]
+    report = report_of(project)
+    document = compose(report, format, shipped("reports"), template, sections)
+    with replacing(project.layout.rendered(format)) as draft:
+        run_quarto(document.text, document.files, format, report.time, draft)
+
+
+def publish(project: Project) -> None:
+    layout = project.layout
+    for format in project.formats:
+        with replacing(layout.report(format)) as draft:
+            shutil.copyfile(layout.rendered(format), draft)
+    write_manifest(project)

@@ -1,0 +1,155 @@
+"""The rule that reads the held-out outcomes. Nothing it finds changes the specification."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from panjen_engine.errors import InputError
+from panjen_engine.pipeline import samples
+from panjen_engine.pipeline.parts import nested, suffixed
+from panjen_engine.pipeline.project import Project
+from panjen_engine.pipeline.specification_file import write_specification
+from panjen_engine.pipeline.steps.search import data_source
+from panjen_engine.pipeline.wording import labels_of
+from panjen_engine.pipeline.writing import write_json, write_text
+from panjen_engine.reporting import figures
+from panjen_engine.reporting.exports import latex_table, scripts
+from panjen_engine.reporting.spreadsheet import write_csv
+from panjen_engine.selection.specification import numeric_ranges
+from panjen_engine.selection.two_part import join_parts
+from panjen_engine.tables.files import naming
+from panjen_engine.tables.frame import Frame
+from panjen_engine.tables.headers import Request
+from panjen_engine.tables.sample import passes
+from panjen_engine.validation import effects
+from panjen_engine.validation.between import between
+from panjen_engine.validation.focus import specification_curve
+from panjen_engine.validation.holdout import Inference, Prediction, Validation
+from panjen_engine.validation.whole import WholeValidation, judge_external, validate_parts
+
+
+def validate(project: Project) -> None:
+    config, layout = project.config, project.layout
+    holdout = Frame(samples.read_rows(layout.holdout), samples.exposures(project))
+    inference = Inference(config.model.errors, config.clusters, config.split.seed)
+    spec = samples.training_specification(project)
+    whole = validate_parts(
+        spec, holdout if len(holdout) else None, inference, config.report.calibrate_by
+    )
+    layout.validation_figures.mkdir(exist_ok=True)
+    facts = nested({part: _part_facts(project, part, own) for part, own in whole.parts.items()})
+    if whole.prediction:
+        figure = figures.calibration(whole.prediction, _predicted_quantity(project, whole))
+        figures.save(figure, layout.validation_figures / "calibration.svg")
+    if config.model.two_part:
+        facts["combined"] = _prediction_facts(whole.prediction)
+    if config.data.external:
+        facts["external"] = _prediction_facts(
+            _external(project, whole, replace(inference, cluster=config.model.cluster))
+        )
+    facts["failed"] = bool(whole.prediction and whole.prediction.failed)
+    write_json(layout.validation, {"exploratory": whole.prediction is None, **facts})
+    refits = {}
+    for part, own in whole.parts.items():
+        model = own.estimates.get("all", own.reported).model
+        ranges = {**own.specification.ranges, **numeric_ranges(model)}
+        refits[part] = replace(own.specification, model=model, ranges=ranges)
+    write_specification(layout.refit, join_parts(refits), "all", data_source(project))
+
+
+def _predicted_quantity(project: Project, whole: WholeValidation) -> str:
+    *_, main = whole.parts.values()
+    labels = labels_of(project)
+    return (
+        labels.outcome
+        if project.config.model.two_part
+        else labels.response(main.reported.model.regression)
+    )
+
+
+def _prediction_facts(prediction: Prediction | None) -> dict[str, Any]:
+    return vars(prediction) if prediction else {"scores": []}
+
+
+def _part_facts(project: Project, part: str, found: Validation) -> dict[str, Any]:
+    config, layout, reported = project.config, project.layout, found.reported
+    is_main = part == project.parts[-1]
+    facts = {
+        **_prediction_facts(found.prediction),
+        "errors": reported.covariance.method,
+        "coefficients": {sample: estimates.table for sample, estimates in found.estimates.items()},
+        "goodness": found.goodness.rename_axis("sample"),
+        "variable_tests": reported.variable_tests(),
+        "hypotheses": [_hypothesis(found, list(joint)) for joint in config.model.tests if is_main],
+        "effects": {name: _effect(found, name) for name in found.specification.forms},
+        "notes": found.notes,
+    }
+    if reported.model.regression.absorb:
+        with suppress(InputError):  # it is for least squares, and needs more groups than terms
+            facts["between"] = between(reported.model)
+    if config.model.focus:
+        facts["focus"] = curve = specification_curve(found, config.model.focus)
+        figure = figures.specification_curve(curve, labels_of(project).for_part(part))
+        figures.save(figure, layout.validation_figures / f"{suffixed('focus', part)}.svg")
+    _export(project, part, found)
+    return facts
+
+
+def _hypothesis(found: Validation, equations: list[str]) -> dict[str, Any]:
+    """A hypothesis about a term that the search did not choose is reported as untestable."""
+    try:
+        return {"hypothesis": " and ".join(equations), **vars(found.reported.test(equations))}
+    except InputError as error:
+        return {"hypothesis": " and ".join(equations), "p_value": None, "note": str(error)}
+
+
+def _effect(found: Validation, name: str) -> dict[str, Any] | None:
+    spec, reported = found.specification, found.reported
+    if not (terms := spec.terms_of(name)):
+        return None
+    seen = spec.distribution(name)
+    return {
+        "terms": [name for term in terms for name in term.names],
+        "headline": effects.headline(reported, name, terms, seen),
+        "slopes": effects.slopes(reported, name, seen),
+        "turning_points": effects.turning_points(reported.model, name, seen),
+    }
+
+
+def _export(project: Project, part: str, found: Validation) -> None:
+    folder = project.layout.exports
+    tables = {sample: estimates.table for sample, estimates in found.estimates.items()}
+    write_text(
+        folder / f"{suffixed('coefficients', part)}.tex", latex_table(tables, found.goodness)
+    )
+    write_csv(pd.concat(tables, names=["sample"]), folder / f"{suffixed('coefficients', part)}.csv")
+    rows = suffixed("rows", part) + ".csv"
+    data, code = scripts(found.reported, found.inference.cluster, rows)
+    write_csv(data, folder / rows)
+    for extension, text in code.items():
+        write_text(folder / f"{suffixed('model', part)}.{extension}", text)
+    model = found.estimates.get("all", found.reported).model
+    if effects_found := model.effects:
+        table = pd.concat(effects_found, names=["effect", "level"]).to_frame("estimate")
+        write_csv(table, folder / f"{suffixed('absorbed', part)}.csv")
+
+
+def _external(project: Project, whole: WholeValidation, inference: Inference) -> Prediction:
+    from panjen_engine.tables.reading import has_sheets, read_table
+
+    config, path = project.config, str(project.config.data.external)
+    condition = config.data.condition
+    request = Request((*config.model_columns, *(condition.variables if condition else ())))
+    reading = (
+        config.data if has_sheets(Path(path)) else config.data.model_copy(update={"sheet": None})
+    )
+    frame = Frame(
+        read_table(path, request, reading, project.folder).data, samples.exposures(project)
+    )
+    with naming(path):
+        return judge_external(
+            whole, frame.take(passes(frame, condition)) if condition else frame, inference
+        )

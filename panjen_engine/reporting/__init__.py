@@ -1,0 +1,1 @@
+"""Figures, sentences, escaping, exports and Quarto."""

@@ -1,0 +1,114 @@
+"""What a reader must know before trusting the first page, a sentence each."""
+
+from collections.abc import Iterator
+
+from panjen_engine.errors import counted
+from panjen_engine.reporting.report import Part, Report
+from panjen_engine.reporting.words import fixed, joined, number, p_clause, percent
+
+# A test on many rows finds trifles. Each alarm needs a size as well, or a very small p.
+MANY_DROPPED = 0.1
+SMALL_P = 0.001
+LARGE_VIF = 10
+LARGE_COOKS = 0.5
+OVERDISPERSED = 1.5
+BETTER_SCALE = 0.02  # of BIC per row
+
+
+def alerts(report: Report) -> list[str]:
+    found = [*_about_the_ledger(report), *_about_the_rows(report), *_about_the_scale(report)]
+    for part in report.parts:
+        prefix = f"{part.title}. " if part.title else ""
+        found += [prefix + text for text in (*_about_the_search(part), *_about_the_fit(part))]
+    line = report.prediction.get("line", {})
+    if line.get("slope_high") is not None and (line["slope_high"] < 0.9 or line["slope_low"] > 1.1):
+        found.append(
+            f"Held-out predictions are miscalibrated: observed on predicted has a slope of {fixed(line['slope'], 2)}, not 1."
+        )
+    return found
+
+
+def _about_the_ledger(report: Report) -> Iterator[str]:
+    ledger = report.audit["ledger"]
+    if ledger["on_this_data"] > 1:
+        yield (
+            f"{ledger['on_this_data']} different specifications have been scored on this same data and "
+            "holdout. If the config was edited after seeing those results, the holdout is no longer unseen."
+        )
+    if ledger["other_splits"]:
+        yield (
+            f"The split has changed ({joined(ledger['split_changes'])}): earlier runs used "
+            f"{counted(ledger['other_splits'], 'other split')}, so rows now held out may have shaped the analysis."
+        )
+
+
+def _about_the_rows(report: Report) -> Iterator[str]:
+    sample = report.sample
+    lost = {
+        reason: count
+        for reason, count in sample["dropped"].items()
+        if not reason.startswith("excluded")
+    }
+    share = sum(lost.values()) / (sample["used"] + sum(lost.values()))
+    if share > MANY_DROPPED:
+        reason = max(lost, key=lambda reason: lost[reason])
+        yield f"{percent(share)} of the rows were dropped as incomplete; the largest loss is {counted(lost[reason], 'row')}: {reason}."
+    if (unscored := report.prediction.get("unscored", 0)) > 0.05 * report.split["holdout"]:
+        yield f"{counted(unscored, 'held-out row')} could not be scored, having a level that training never saw."
+
+
+def _about_the_scale(report: Report) -> Iterator[str]:
+    scales = report.scales
+    if not scales or report.config.model.scale == "auto" or not scales["current"]:
+        return
+    scores = {row["scale"]: row for row in scales["table"]}
+    best, current = scores[scales["best"]], scores[scales["current"]]
+    if (scales["best"], scales["current"]) == ("gamma(log)", "log(y)"):
+        return  # both read in percentages, and differ only in the errors
+    if current["bic"] is not None and (gap := current["bic"] - best["bic"]) > max(
+        10, BETTER_SCALE * best["n"]
+    ):
+        yield f"The outcome fits better as {scales['best']} than as {scales['current']}, by {fixed(gap, 0)} points of BIC (Appendix A)."
+
+
+def _about_the_search(part: Part) -> Iterator[str]:
+    if not part.specification["settled"]:
+        yield "The joint cycles did not settle: some forms keep replacing one another."
+    fragile = [
+        f"{variable.label} ({len(variable.final['influential'])})"
+        for variable in part.variables
+        if variable.final["influential"] and len(variable.final["verdict"]["contenders"]) == 1
+    ]
+    if fragile:
+        yield f"Leaving out a few training rows would change the form of {joined(fragile)}. Each variable's page names the rows."
+
+
+def _about_the_fit(part: Part) -> Iterator[str]:
+    found = part.diagnostics
+    tests = {row["test"]: row for row in found["tests"]}
+    if part.specification["model"]["perfect"]:
+        yield "The model fits the training rows perfectly. Check that no variable is computed from the outcome."
+    if runaway := part.specification["model"]["runaway"]:
+        yield f"Separation: {counted(found['separated'], 'training row')} are predicted with certainty, so there is no finite estimate for {joined(runaway, most=3)}."
+    spread = tests.get("overdispersion")
+    if spread and (spread["statistic"] or 0) > OVERDISPERSED and spread["p"] < SMALL_P:
+        remedy = " Try the negative binomial." if part.regression.family.name == "poisson" else ""
+        yield f"The variance is {number(spread['statistic'], 2)} times what the family allows, which favours forms that are too complex.{remedy}"
+    reset = tests.get("RESET")
+    if (
+        reset
+        and reset["p"] < SMALL_P
+        and reset["statistic"] > 0.005 * part.specification["model"]["n_obs"]
+    ):
+        yield f"RESET finds curvature that the model misses ({p_clause(reset['p'])}): look for an interaction or another scale."
+    names = {variable.name: variable.label for variable in part.variables}
+    if tangled := [
+        names[row["term"]]
+        for row in found["collinearity"]
+        if row["term"] in names and (row["scaled"] or 0) > LARGE_VIF
+    ]:
+        yield f"Other terms nearly determine {joined(tangled)} (VIF above {LARGE_VIF}), so their separate effects are uncertain."
+    if heavy := [
+        row["row"] for row in found["influential"] if (row["cooks_distance"] or 0) > LARGE_COOKS
+    ]:
+        yield f"Single rows move the training estimates a lot (Cook's distance above {LARGE_COOKS}): {joined(heavy, most=4)}."

@@ -1,0 +1,273 @@
+"""The report's running text that depends on the results."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from panjen_engine.errors import counted
+from panjen_engine.reporting.report import Part, Report, Variable
+from panjen_engine.reporting.sentences import CRITERIA, Facts, effect_sentence, form_words
+from panjen_engine.reporting.words import (
+    MINUS,
+    fixed,
+    interval,
+    is_missing,
+    joined,
+    number,
+    p_clause,
+    percent,
+)
+
+
+def day(time: str) -> str:
+    moment = datetime.fromisoformat(time)
+    months = "January February March April May June July August September October November December"
+    return f"{moment.day} {months.split()[moment.month - 1]} {moment.year}"
+
+
+def subtitle(report: Report) -> str:
+    sides = (
+        f"{counted(report.split['train'], 'training row')}, {report.split['holdout']:,} held out"
+    )
+    return f"{sides} · {day(report.time)} · fingerprint {report.audit['fingerprint']}"
+
+
+def ledger(report: Report) -> str:
+    found = report.audit["ledger"]
+    count = found["specifications"]
+    if report.is_exploratory:
+        return ""
+    scored = (
+        "This is the only specification that has"
+        if count == 1
+        else f"{count} different specifications have"
+    )
+    split = "has changed" if found["other_splits"] else "has never changed"
+    return f"{scored} been scored on these held-out rows, and the split {split}."
+
+
+def equation(part: Part) -> tuple[str, list[str]]:
+    """The left side, and the right side in pieces between which a line may break."""
+    regression, spec = part.regression, part.specification
+    estimates = {row["term"]: row["estimate"] for row in part.coefficients}
+    outcome, link = regression.outcome.text, regression.link.name
+    mean = f"P({part.labels.outcome})" if regression.family.name == "binomial" else f"E[{outcome}]"
+    left = (
+        outcome
+        if regression.is_least_squares
+        else mean
+        if link == "identity"
+        else f"{link}({mean})"
+    )
+    pieces = [number(estimates["Intercept"], 4)] if estimates.get("Intercept") is not None else []
+    for variable in part.variables:
+        names = [
+            name
+            for name in (variable.effect or {}).get("terms", [])
+            if estimates.get(name) is not None
+        ]
+        wrap = (
+            {"sum": "Σ {}", "mean": "mean of {}"}[variable.settings.table.aggregate]
+            if variable.settings.table
+            else "{}"
+        )
+        if len(names) > 3 or any(name.removesuffix(" if positive").endswith("'") for name in names):
+            pieces.append("+ " + wrap.format(f"f({variable.name})"))
+            continue
+        for name in names:
+            value = estimates[name]
+            pieces.append(
+                f"{MINUS if value < 0 else '+'} {number(abs(value))} {wrap.format(_typeset(name))}"
+            )
+    pieces += [f"+ {offset.text}" for offset in regression.formula.offsets]
+    pieces += ["+ controls"] * bool(spec["control_terms"]) + ["+ fixed effects"] * bool(
+        regression.absorb
+    )
+    return left, [(pieces or ["0"])[0].removeprefix("+ "), *pieces[1:]]
+
+
+def _typeset(term: str) -> str:
+    if term.startswith("I(") and term.endswith(")") and "`" not in term:
+        inner = term[2:-1].replace("^2", "²").replace("^3", "³").replace(" - ", f" {MINUS} ")
+        return (
+            f"[{inner}]"
+            if any(sign in inner for sign in "<>")
+            else f"({inner})"
+            if "/" in inner
+            else inner
+        )
+    return term
+
+
+def equation_note(report: Report, part: Part) -> str:
+    regression, terms = part.regression, part.specification["model"]["terms"]
+    controls = [term["text"] for term in terms[: part.specification["control_terms"]]]
+    notes = [f"Estimated on the {'training' if report.is_exploratory else 'held-out'} rows."]
+    if any("f(" in piece for piece in equation(part)[1]):
+        notes.append("Each f is the variable's chosen form, written out in Appendix C.")
+    if controls:
+        notes.append(f"Controls: {joined(controls, most=8)}.")
+    if regression.absorb:
+        notes.append(f"Fixed effects: {joined(map(':'.join, regression.absorb))}.")
+    return " ".join(notes)
+
+
+def checks_on(variable: Variable) -> Iterator[str]:
+    """What bears on one choice, a sentence each."""
+    final, checks = variable.final, variable.final["robustness"]
+    form, name = variable.form, CRITERIA[checks["criterion"]]
+    if (first := variable.first["verdict"]["form"]) != form:
+        yield f"The first ranking chose {form_words(first)}, and the joint cycles changed it."
+    if wins := checks["wins"]:
+        others = [
+            f"{form_words(other)} in {percent(share)}"
+            for other, share in wins.items()
+            if other != variable.form and share >= 0.05
+        ]
+        clusters = f" of {checks['cluster']}" if checks["cluster"] else ""
+        rest = f"; {joined(others[:3])}" if others else ""
+        yield f"By {name}, {form_words(variable.form)} wins in {percent(wins.get(variable.form, 0))} of {checks['resamples']} resamples{clusters}{rest}."
+    if test := checks["test"]:
+        finding = "adds to" if test["p_value"] < 0.05 else "adds nothing detectable to"
+        subject = "the model without it" if form == "base" else form
+        yield f"The smooth {finding} {subject} ({test['kind']} = {fixed(test['statistic'], 2)} on {test['df']} df, {p_clause(test['p_value'])})."
+    if rows := final["influential"]:
+        yield f"Without {counted(len(rows), 'row')} ({joined(rows, most=10)}), the choice would be {form_words(checks['influence']['winner'])}."
+    else:
+        yield f"No set of up to {counted(checks['influence']['limit'], 'row')} was found whose removal changes the choice."
+    if (found := final["box_tidwell"]) and not is_missing(found["power"]):
+        rows_used = f", on a sample of {counted(found['n'], 'row')}" if found["sampled"] else ""
+        yield f"Box-Tidwell estimates the power at {fixed(found['power'], 2)} (standard error {number(found['se'], 2)}{rows_used})."
+    elif found:
+        yield "Box-Tidwell does not converge on a power."
+    if turns := (variable.effect or {}).get("turning_points"):
+        places = (
+            f"a {turn['kind']} at {variable.labels.quantity(variable.name, turn['x'])}"
+            for turn in turns
+        )
+        yield f"The estimated curve has {joined(places)}."
+
+
+def cycles(part: Part) -> str:
+    labels, changes = part.labels, part.specification["changes"]
+    if not changes:
+        return "Ranking each variable again, given the others' chosen forms, changed nothing."
+    moves = (
+        f"{labels.name(change['variable'])} from {form_words(change['before'])} to {form_words(change['after'])}"
+        + (f" (by {number(change['gain'], 2)})" if (change["gain"] or 0) > 0 else "")
+        for change in changes
+    )
+    return f"Ranking each variable again, given the others' chosen forms, moved {joined(moves, most=12)}."
+
+
+def focus(part: Part) -> str:
+    curve = part.validation["focus"]
+    plausible = [
+        row for row in curve if row["behind"] is not None and row["estimate"] is not None
+    ] or curve[:1]
+    estimates, unit = (
+        [row["estimate"] or 0 for row in plausible],
+        "%" if curve[0]["reading"] in ("percent", "odds", "hazard") else "",
+    )
+    sentence = effect_sentence(curve[0], part.labels)
+    if len(plausible) > 1:
+        clear = sum(
+            row["low"] is not None and (row["low"] > 0 or row["high"] < 0) for row in plausible
+        )
+        sentence += (
+            f" Across the {len(plausible)} most plausible combinations of forms, the estimate runs from "
+            f"{number(min(estimates))}{unit} to {number(max(estimates))}{unit}, and {clear} of their intervals exclude zero."
+        )
+    else:
+        sentence += " No other combination of forms is plausible."
+    if len(curve) > 1 and curve[-1]["behind"] is None:
+        sentence += (
+            f" With every variable linear it would be {number(curve[-1]['estimate'])}{unit}."
+        )
+    return sentence
+
+
+def scoring_notes(prediction: Facts) -> str:
+    notes = []
+    if prediction["unscored"]:
+        by_factor = joined(f"{name}: {count:,}" for name, count in prediction["unseen"].items())
+        cause = f"a level that training never saw ({by_factor})" if by_factor else "no prediction"
+        notes.append(
+            f"Left out of the scores: {counted(prediction['unscored'], 'row')} with {cause}."
+        )
+    if prediction["within"]:
+        notes.append(
+            f"These rows' groups of {joined(prediction['within'])} are new, so each gets its own level and "
+            "the scores are within group. The slopes still come from the training rows."
+        )
+    line = prediction["line"]
+    notes.append(
+        f"The mean error is {number(line['bias'], 2)} ({interval(line['bias_low'], line['bias_high'], 2)})."
+    )
+    if "slope" in line:
+        notes.append(
+            f"Observed on predicted has a slope of {fixed(line['slope'], 2)} ({interval(line['slope_low'], line['slope_high'])}); 1 is ideal."
+        )
+    return " ".join(notes)
+
+
+def split(report: Report) -> str:
+    settings, found = report.split["settings"], report.split
+    if not settings["holdout"]:
+        return "No rows were held out."
+    if settings["time"]:
+        fixed_by = (
+            ""
+            if settings["cutoff"]
+            else " The first run fixed that cutoff, so that no row changes side as the data grow."
+        )
+        return f"Rows with {settings['time']} from {found['cutoff']} on were held out.{fixed_by}"
+    seeded = f"by a hash with seed {settings['seed']}"
+    if settings["group"]:
+        total = found["groups"]["train"] + found["groups"]["holdout"]
+        return f"{found['groups']['holdout']:,} of the {total:,} groups of {settings['group']} were held out, {seeded}."
+    key = joined(settings["id"]) or "values"
+    return f"Each row had a {percent(settings['holdout'])} chance of being held out, {seeded} of its {key}."
+
+
+def changes(report: Report) -> str:
+    found = report.audit["changes"]
+    same, moved = (
+        [what for what in ("data", "config", "software") if found[what] is state]
+        for state in (False, True)
+    )
+    text = f"Since the run of {day(found['since'])} ({found['fingerprint']}), "
+    text += f"the {joined(moved)} changed" if moved else "only other inputs changed"
+    text += f"; the {joined(same)} did not." if same else "."
+    if found["versions"]:
+        text += f" Versions: {joined(f'{name} {old} to {new}' for name, (old, new) in found['versions'].items())}."
+    if rows := found["rows"]:
+        text += f" Rows added: {rows['added']:,}. Rows removed: {rows['removed']:,}."
+    else:
+        text += " Its rows were identified differently, so they cannot be matched."
+    if (new := found.get("new_rows")) and "note" in new:
+        text += f" {new['note']}"
+    elif new:
+        measure, power = ("an RMSE", 0.5) if new["is_squared_error"] else ("a mean deviance", 1)
+        before = (
+            f", against {number(new['earlier_loss'] ** power)} on its own holdout"
+            if new["earlier_loss"]
+            else ""
+        )
+        score = number(new["loss"] ** power) if new["loss"] is not None else "infinity"
+        text += f" On {counted(new['n'], 'new row')}, the previous specification has {measure} of {score}{before}."
+    return text
+
+
+def form_changes(report: Report, part: Part) -> str:
+    found = report.audit["changes"]["parts"][part.key]["forms"]
+
+    def move(change: Facts) -> str:
+        name = part.labels.name(change["variable"])
+        if not (change["before"] and change["after"]):
+            return f"{name} was {'removed' if change['before'] else 'added'}"
+        margin = (
+            "" if change["margin"] is None else f", which leads by {number(change['margin'], 2)}"
+        )
+        return f"{name} went from {form_words(change['before'])} to {form_words(change['after'])}{margin}"
+
+    return f"Forms: {'; '.join(map(move, found))}." if found else "No form changed."

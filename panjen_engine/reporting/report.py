@@ -1,0 +1,136 @@
+"""What a template sees: the stored results of one run, arranged for reading."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from panjen_engine.fitting.parts import AMOUNT, ANY
+from panjen_engine.fitting.regression import Regression, describe
+from panjen_engine.reporting import sentences
+from panjen_engine.reporting.sentences import Facts
+from panjen_engine.reporting.words import Labels
+
+
+@dataclass(frozen=True)
+class Variable:
+    """One candidate in one part of the model.
+
+    `first` is its ranking before the joint cycles. `final` is its ranking given the other
+    variables' chosen forms, with the verdict and the checks on it.
+    """
+
+    name: str
+    label: str
+    settings: Any
+    form: str
+    carried: str | None
+    first: Facts
+    final: Facts
+    effect: Facts | None
+    plot: str
+    criterion: str
+    labels: Labels
+
+    @property
+    def form_words(self) -> str:
+        return sentences.form_words(self.form, self.carried)
+
+    @property
+    def verdict_title(self) -> str:
+        return sentences.VERDICT_TITLES[self.final["verdict"]["kind"]]
+
+    @property
+    def verdict(self) -> str:
+        return sentences.verdict_sentence(
+            self.final["verdict"], self.criterion, self.settings.expect
+        )
+
+    @property
+    def meaning(self) -> str:
+        if not self.effect:
+            return ""
+        is_summed = bool(self.settings.table and self.settings.table.aggregate == "sum")
+        return sentences.effect_sentence(self.effect["headline"], self.labels, is_summed)
+
+
+@dataclass(frozen=True)
+class Part:
+    """One regression. A two-part model has two; `suffix` ends the names of its files."""
+
+    key: str
+    suffix: str
+    labels: Labels
+    specification: Facts
+    validation: Facts
+    diagnostics: Facts
+    variables: list[Variable]
+
+    @property
+    def title(self) -> str:
+        return {ANY: "Part 1: any or none", AMOUNT: "Part 2: the amount"}.get(self.key, "")
+
+    @cached_property
+    def regression(self) -> Regression:
+        return describe(**self.specification["model"]["regression"])
+
+    @property
+    def coefficients(self) -> list[Facts]:
+        """Those that are reported: from the holdout if there is one."""
+        by_sample = self.validation["coefficients"]
+        return by_sample.get("holdout", by_sample["training"])
+
+
+@dataclass(frozen=True)
+class Report:
+    """`figure` gives the bytes of a stored figure, by its path in the results."""
+
+    config: Any
+    labels: Labels
+    parts: list[Part]
+    sample: Facts
+    split: Facts
+    scales: Facts
+    validation: Facts
+    audit: Facts
+    figure: Callable[[str], bytes]
+
+    @property
+    def title(self) -> str:
+        return self.config.title or f"Functional forms for {self.labels.outcome}"
+
+    @property
+    def time(self) -> str:
+        return self.audit["time"]
+
+    @property
+    def main(self) -> Part:
+        return self.parts[-1]
+
+    @property
+    def is_exploratory(self) -> bool:
+        return self.validation["exploratory"]
+
+    @property
+    def prediction(self) -> Facts:
+        """How the model as a whole did on the holdout."""
+        return self.validation.get("combined", self.validation)
+
+    @property
+    def scored_family(self) -> str:
+        """Whose measures suit the whole model. Two parts together are scored by squared error."""
+        return "gaussian" if len(self.parts) > 1 else self.main.regression.family.name
+
+    @property
+    def status(self) -> tuple[str, str, str]:
+        """The tone, heading and text of the answer to: did it hold?"""
+        scores = self.prediction["scores"]
+        tone, heading, sentence = sentences.holdout_status(scores, self.validation["failed"])
+        if scores:
+            regression, units = (
+                self.main.regression,
+                self.labels.outcome_unit or self.labels.outcome,
+            )
+            response = units if len(self.parts) > 1 else self.labels.response(regression)
+            sentence = f"{sentences.score_sentence(scores[0], self.scored_family, response, self.labels.outcome_unit or f'in {units}')} {sentence}"
+        return tone, heading, sentence

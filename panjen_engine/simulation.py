@@ -1,0 +1,147 @@
+"""Two simulations: the paper's nine designs, and the coverage of intervals after a search.
+
+The paper states no distributions, coefficients or sample size. Those here were fixed before any
+result was seen, and docs/simulations.md states them.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from multiprocessing import get_context
+
+import numpy as np
+import pandas as pd
+
+from panjen_engine import api
+from panjen_engine.fitting.cores import available_cores, using_cores
+from panjen_engine.fitting.curves import own_block
+from panjen_engine.fitting.problem import pose
+from panjen_engine.progress import tracked
+from panjen_engine.selection.two_part import parts_of
+from panjen_engine.tables.arithmetic import Array
+from panjen_engine.tables.frame import Frame
+from panjen_engine.validation.inference import Estimates
+
+ROWS = 500
+FORM_OF_POWER = {2.0: "x^2", 1.0: "x", 0.5: "sqrt(x)"}
+POWER_TOLERANCE = 0.2
+BATCH = 50
+
+
+@dataclass(frozen=True)
+class Design:
+    """y = x1 + x2 + f(x3) + e, with f scaled to a standard deviation of 2. `paper` is its Table 3."""
+
+    name: str
+    power: float
+    paper: tuple[float, float]
+    noise: float = 1.0
+
+
+DESIGNS = (
+    Design("identification: x^2", 2.0, (1.00, 0.97)),
+    Design("identification: x", 1.0, (0.94, 0.77)),
+    Design("identification: sqrt(x)", 0.5, (1.00, 1.00)),
+    Design("efficiency", 2.0, (0.99, 0.65), noise=3.0),
+    Design("collinearity", 2.0, (1.00, 0.97)),
+    Design("omitted variable", 2.0, (1.00, 0.93)),
+    Design("heteroscedasticity", 2.0, (0.98, 0.52)),
+    Design("endogeneity", 2.0, (1.00, 0.15)),
+    Design("misspecification", 2.0, (1.00, 0.97)),
+)
+
+
+def draw(design: Design, rng: np.random.Generator) -> pd.DataFrame:
+    x1, x2, hidden, error = rng.normal(size=(4, ROWS))
+    x3 = rng.uniform(1, 10, ROWS)
+    standard = (x3 - 5.5) / np.sqrt(81 / 12)
+    signal = 2 * x3**design.power / np.std(np.linspace(1, 10, 10_001) ** design.power)
+    error *= design.noise
+    if design.name == "collinearity":
+        x2 = 0.8 * standard + 0.6 * x2
+    elif design.name == "omitted variable":
+        error += hidden
+    elif design.name == "heteroscedasticity":
+        error *= x3 / 3
+    elif design.name == "endogeneity":
+        error = 0.5 * standard + np.sqrt(0.75) * error
+    elif design.name == "misspecification":
+        error += x2**2 - 1
+    return pd.DataFrame({"y": x1 + x2 + signal + error, "x1": x1, "x2": x2, "x3": x3})
+
+
+def _recovers(design: Design, rng: np.random.Generator) -> list[bool]:
+    data = draw(design, rng)
+    power = api.box_tidwell(data, "y ~ x1 + x2", "x3").powers["x3"]
+    best = api.rank(data, "y ~ x1 + x2", "x3").best
+    return [best == FORM_OF_POWER[design.power], abs(power - design.power) <= POWER_TOLERANCE]
+
+
+def recovery(runs: int, seed: int) -> pd.DataFrame:
+    shares = _shares([partial(_recovers, design) for design in DESIGNS], runs, seed)
+    table = pd.DataFrame(
+        shares, pd.Index([d.name for d in DESIGNS], name="design"), ["panjen", "box_tidwell"]
+    )
+    table[["paper_panjen", "paper_box_tidwell"]] = [design.paper for design in DESIGNS]
+    return table.assign(runs=runs)
+
+
+def _misses(effect: float, heteroscedastic: bool, rng: np.random.Generator) -> list[bool]:
+    """Whether each side's interval for the chosen form's contrast misses its true value.
+
+    The truth is the chosen formula's own best fit to the population, which is what its
+    coefficients estimate whether or not the search found the true form.
+    """
+    x, (z, error) = rng.uniform(1, 10, 2 * ROWS), rng.normal(size=(2, 2 * ROWS))
+    y = z + effect * np.log(x) + error * (x / 5 if heteroscedastic else 1)
+    train, holdout = api.split(
+        pd.DataFrame({"id": range(len(x)), "y": y, "z": z, "x": x}),
+        seed=int(rng.integers(2**31)),
+        id="id",
+    )
+    (spec,) = parts_of(api.select(train, "y ~ z", {"x": {"keep": True}})).values()
+    grid, quartiles = 1 + 9 * (np.arange(2000) + 0.5) / 2000, np.array([3.25, 7.75])
+    block = own_block(spec.model, "x", np.append(grid, quartiles))
+    block[0] = 1
+    best_fit = np.linalg.lstsq(block[:, :-2].T, effect * np.log(grid))[0]
+    truth, missed = best_fit @ (block[:, -1] - block[:, -2]), []
+    for model in (spec.model, spec.model.refitted(pose(spec.model.regression, Frame(holdout)))):
+        found = Estimates.of(model).combinations(np.diff(own_block(model, "x", quartiles))).iloc[0]
+        missed.append(not found["low"] <= truth <= found["high"])
+    return missed
+
+
+def coverage(runs: int, seed: int) -> pd.DataFrame:
+    cases = {
+        f"{strength} effect, {'hetero' if uneven else 'homo'}scedastic": partial(
+            _misses, effect, uneven
+        )
+        for strength, effect in (("no", 0.0), ("weak", 0.1), ("strong", 1.0))
+        for uneven in (False, True)
+    }
+    shares = _shares(list(cases.values()), runs, seed)
+    return pd.DataFrame(
+        shares, pd.Index(list(cases), name="design"), ["training", "holdout"]
+    ).assign(runs=runs)
+
+
+Trial = Callable[[np.random.Generator], list[bool]]
+
+
+def _batch(task: tuple[Trial, int, int, range]) -> Array:
+    trial, seed, number, runs = task
+    with using_cores(1):
+        return np.sum([trial(np.random.default_rng([seed, number, run])) for run in runs], axis=0)
+
+
+def _shares(trials: list[Trial], runs: int, seed: int) -> Array:
+    """Each run has its own generator, so the number of cores changes nothing."""
+    batches = [range(start, min(start + BATCH, runs)) for start in range(0, runs, BATCH)]
+    tasks = [
+        (trial, seed, number, batch) for number, trial in enumerate(trials) for batch in batches
+    ]
+    with ProcessPoolExecutor(available_cores(), get_context("spawn")) as pool:
+        results = (pool.map if len(batches) > 1 else map)(_batch, tasks)
+        counts = np.array(list(tracked(results, len(tasks), "Simulating")))
+    return counts.reshape(len(trials), len(batches), -1).sum(axis=1) / runs

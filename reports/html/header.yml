@@ -1,0 +1,13 @@
+---
+engine: markdown
+format:
+  html:
+    minimal: true
+    theme: none
+    template: template.html
+    pagetitle: Report
+    html-math-method: mathml
+    html-table-processing: none
+    syntax-highlighting: none
+    embed-resources: true
+---

@@ -1,0 +1,7 @@
+---
+engine: markdown
+format:
+  typst:
+    template: template.typ
+    syntax-highlighting: none
+---

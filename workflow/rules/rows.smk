@@ -1,0 +1,53 @@
+rule prepare:
+    output:
+        rows=FILES.prepared,
+        facts=FILES.sample,
+    log:
+        FILES.log("prepare"),
+    resources:
+        mem_mb=PROJECT.memory_mb(PROJECT.data_mb),
+    params:
+        settings=PROJECT.settings("prepare"),
+    message:
+        "Reading the data"
+    run:
+        run_step("prepare", PROJECT, threads, log)
+
+
+rule split:
+    input:
+        rows=FILES.prepared,
+        facts=FILES.sample,
+    output:
+        train=FILES.train,
+        holdout=FILES.holdout,
+        covariates=FILES.covariates,
+        facts=FILES.split,
+    log:
+        FILES.log("split"),
+    resources:
+        mem_mb=memory,
+    params:
+        settings=PROJECT.settings("split"),
+    message:
+        "Splitting the rows"
+    run:
+        run_step("split", PROJECT, threads, log)
+
+
+rule aggregate:
+    input:
+        train=FILES.train,
+        covariates=FILES.covariates,
+    output:
+        directory(FILES.exposure("{variable}")),
+    log:
+        FILES.log("aggregate-{variable}"),
+    resources:
+        mem_mb=memory,
+    params:
+        settings=variable_settings("aggregate"),
+    message:
+        "Aggregating {wildcards.variable}"
+    run:
+        run_step("aggregate", PROJECT, threads, log, wildcards.variable)

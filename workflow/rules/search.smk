@@ -1,0 +1,59 @@
+rule outcome:
+    input:
+        training=TRAINING,
+    output:
+        directory(FILES.outcome),
+    log:
+        FILES.log("outcome"),
+    threads: PROJECT.threads
+    resources:
+        mem_mb=memory,
+    params:
+        settings=PROJECT.settings("outcome"),
+    message:
+        "Comparing scales for the outcome"
+    run:
+        run_step("outcome", PROJECT, threads, log)
+
+
+rule rank:
+    input:
+        training=TRAINING,
+        scale=SCALE,
+    output:
+        rankings=[FILES.ranking("{variable}", part) for part in PROJECT.parts],
+        plots=[FILES.plot("{variable}", part) for part in PROJECT.parts],
+        summary=FILES.summary("{variable}"),
+    log:
+        FILES.log("rank-{variable}"),
+    threads: PROJECT.threads
+    resources:
+        mem_mb=memory,
+    params:
+        settings=variable_settings("rank"),
+    message:
+        "Ranking {wildcards.variable}"
+    run:
+        run_step("rank", PROJECT, threads, log, wildcards.variable)
+
+
+rule specify:
+    input:
+        training=TRAINING,
+        scale=SCALE,
+        summaries=[FILES.summary(folder) for folder in PROJECT.folders.values()],
+    output:
+        specification=FILES.specification,
+        selection=FILES.selection,
+        rankings=directory(FILES.final_rankings),
+    log:
+        FILES.log("specify"),
+    threads: PROJECT.threads
+    resources:
+        mem_mb=memory,
+    params:
+        settings=PROJECT.settings("specify"),
+    message:
+        "Choosing the forms jointly"
+    run:
+        run_step("specify", PROJECT, threads, log)

@@ -1,0 +1,42 @@
+rule diagnose:
+    input:
+        training=TRAINING,
+        scale=SCALE,
+        specification=FILES.specification,
+    output:
+        directory(FILES.diagnostics),
+    log:
+        FILES.log("diagnose"),
+    threads: PROJECT.threads
+    resources:
+        mem_mb=memory,
+    params:
+        settings=PROJECT.settings("diagnose"),
+    message:
+        "Checking the model"
+    run:
+        run_step("diagnose", PROJECT, threads, log)
+
+
+rule validate:
+    input:
+        training=TRAINING,
+        scale=SCALE,
+        holdout=FILES.holdout,
+        specification=FILES.specification,
+    output:
+        validation=FILES.validation,
+        refit=FILES.refit,
+        figures=directory(FILES.validation_figures),
+        exports=directory(FILES.exports),
+    log:
+        FILES.log("validate"),
+    threads: PROJECT.threads
+    resources:
+        mem_mb=memory,
+    params:
+        settings=PROJECT.settings("validate"),
+    message:
+        "Validating on the held-out rows"
+    run:
+        run_step("validate", PROJECT, threads, log)
