@@ -26,6 +26,11 @@ from panjen_engine.validation.inference import Estimates
 ROWS = 500
 FORM_OF_POWER = {2.0: "x^2", 1.0: "x", 0.5: "sqrt(x)"}
 POWER_TOLERANCE = 0.2
+EFFECTS = {
+    "no effect, kept": 0.0,
+    "weak effect": 0.1,
+    "strong effect": 1.0,
+}  # coefficients of log(x)
 BATCH = 50
 
 
@@ -87,20 +92,19 @@ def recovery(runs: int, seed: int) -> pd.DataFrame:
     return table.assign(runs=runs)
 
 
-def _misses(effect: float, heteroscedastic: bool, rng: np.random.Generator) -> list[bool]:
+def misses(effect: float, heteroscedastic: bool, rng: np.random.Generator) -> list[bool]:
     """Whether each side's interval for the chosen form's contrast misses its true value.
 
     The truth is the chosen formula's own best fit to the population, which is what its
     coefficients estimate whether or not the search found the true form.
     """
-    x, (z, error) = rng.uniform(1, 10, 2 * ROWS), rng.normal(size=(2, 2 * ROWS))
-    y = z + effect * np.log(x) + error * (x / 5 if heteroscedastic else 1)
-    train, holdout = api.split(
-        pd.DataFrame({"id": range(len(x)), "y": y, "z": z, "x": x}),
-        seed=int(rng.integers(2**31)),
-        id="id",
-    )
-    (spec,) = parts_of(api.select(train, "y ~ z", {"x": {"keep": True}})).values()
+    spec = None
+    while spec is None or spec.forms["x"] == "base":  # only a variable that stays gets an interval
+        x, (z, error) = rng.uniform(1, 10, 2 * ROWS), rng.normal(size=(2, 2 * ROWS))
+        y = z + effect * np.log(x) + error * (x / 5 if heteroscedastic else 1)
+        data = pd.DataFrame({"id": range(len(x)), "y": y, "z": z, "x": x})
+        train, holdout = api.split(data, seed=int(rng.integers(2**31)), id="id")
+        (spec,) = parts_of(api.select(train, "y ~ z", {"x": {"keep": effect == 0}})).values()
     grid, quartiles = 1 + 9 * (np.arange(2000) + 0.5) / 2000, np.array([3.25, 7.75])
     block = own_block(spec.model, "x", np.append(grid, quartiles))
     block[0] = 1
@@ -114,10 +118,8 @@ def _misses(effect: float, heteroscedastic: bool, rng: np.random.Generator) -> l
 
 def coverage(runs: int, seed: int) -> pd.DataFrame:
     cases = {
-        f"{strength} effect, {'hetero' if uneven else 'homo'}scedastic": partial(
-            _misses, effect, uneven
-        )
-        for strength, effect in (("no", 0.0), ("weak", 0.1), ("strong", 1.0))
+        f"{strength}, {'hetero' if uneven else 'homo'}scedastic": partial(misses, effect, uneven)
+        for strength, effect in EFFECTS.items()
         for uneven in (False, True)
     }
     shares = _shares(list(cases.values()), runs, seed)

@@ -31,10 +31,9 @@ def run_config(
                 )
             )
         raise
+    if extra and not computed:
+        _show_log(project, verbose)
     if not runner.is_up_to_date(project):
-        # Snakemake was asked for something else, such as a dry run or one file.
-        if not verbose:
-            print(project.layout.log("snakemake").read_text(encoding="utf-8"), file=sys.stderr)
         if as_json:
             print(json.dumps({"status": "partial", "exit_code": Exit.OK}))
         return Exit.OK
@@ -50,6 +49,12 @@ def run_config(
     else:
         _print(project, report, summary)
     return code
+
+
+def _show_log(project: Project, verbose: bool) -> None:
+    """Snakemake was asked for something else, such as a dry run or one file."""
+    if not verbose:
+        print(project.layout.log("snakemake").read_text(encoding="utf-8"), file=sys.stderr)
 
 
 def _run(project: Project, extra: list[str], verbose: bool) -> bool:

@@ -155,6 +155,7 @@ class Projector:
                 return solution
             trial = direction / norms
             product = (self.inner @ trial - self.cross.T @ (self.shares @ trial)) / norms
+            product += 1e-12 * direction  # overlapping effects make the system singular
             zeros = np.zeros_like(squared)
             step = np.divide(squared, (direction * product).sum(axis=0), zeros.copy(), where=active)
             solution += step * direction

@@ -13,6 +13,8 @@ from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 R = TypeVar("R")
+PARALLEL_ROWS = 100_000  # below this, threads wait on the interpreter more than they compute
+
 _allowed: ContextVar[int | None] = ContextVar("cores", default=None)
 
 
@@ -47,10 +49,10 @@ def keep_blas_single() -> None:
     _thread_pools().limit(limits=1, user_api="blas")
 
 
-def map_tasks(work: Callable[[T], R], tasks: Sequence[T]) -> Iterator[R]:
+def map_tasks(work: Callable[[T], R], tasks: Sequence[T], rows: int) -> Iterator[R]:
     """`map`, in order, on the allowed cores. NumPy releases the interpreter lock as it computes."""
     workers = min(_allowed.get() or 1, len(tasks))
-    if workers <= 1:
+    if workers <= 1 or rows < PARALLEL_ROWS:
         yield from map(work, tasks)
         return
     with ThreadPoolExecutor(workers) as pool:

@@ -13,8 +13,10 @@ from panjen_engine.forms.pieces import Numeric, Piece
 from panjen_engine.tables.arithmetic import Array
 from panjen_engine.tables.frame import Frame, Rows, Scope
 
-BLOCK_VALUES = 700_000  # in a block: about what a core's cache holds
-TASK_ROWS = 65_536
+# Shorter blocks spend their time in the interpreter, and longer ones fall out of the cache.
+BLOCK_ROWS = 21_846
+BLOCK_VALUES = 4_000_000
+TASK_ROWS = 3 * BLOCK_ROWS
 KEPT_BYTES = 400e6
 
 
@@ -82,7 +84,7 @@ class Design:
         `work` may overwrite the block.
         """
         combine = combine or _add
-        step = max(min(BLOCK_VALUES // self.width, TASK_ROWS // 2), 1024, fewest_rows)
+        step = max(int(np.clip(BLOCK_VALUES // self.width, 1024, BLOCK_ROWS)), fewest_rows)
         total = len(self.frame)
         starts = range(0, total, step)
         per_task = max(TASK_ROWS // step, 1)
@@ -96,7 +98,7 @@ class Design:
                 yield result
 
         tasks = [starts[first : first + per_task] for first in range(0, len(starts), per_task)]
-        return reduce(combine, map_tasks(lambda task: reduce(combine, results(task)), tasks))
+        return reduce(combine, map_tasks(lambda task: reduce(combine, results(task)), tasks, total))
 
     def by_row(self, work: Callable[[Array, slice], Array], *shape: int) -> Array:
         """Gather what `work` returns for each block into an array of (*shape, rows)."""
@@ -145,11 +147,11 @@ def _whole(frame: Frame, piece: Piece) -> Array:
     values = np.empty((len(piece.names), len(frame)))
 
     def fill(start: int) -> None:
-        rows = slice(start, start + TASK_ROWS // 2)
+        rows = slice(start, start + BLOCK_ROWS)
         with np.errstate(all="ignore"):
             values[:, rows] = piece.columns(Scope(frame, rows))
 
-    list(map_tasks(fill, range(0, len(frame), TASK_ROWS // 2)))
+    list(map_tasks(fill, range(0, len(frame), BLOCK_ROWS), len(frame)))
     return values
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from panjen_engine.fitting.design import column_spans
 from panjen_engine.fitting.families import Family
-from panjen_engine.fitting.penalty import back_substitute
+from panjen_engine.fitting.moments import back_substitute
 from panjen_engine.forms.pieces import Piece
 from panjen_engine.tables.arithmetic import Array
 

@@ -73,8 +73,10 @@ def parse_formula(text: str) -> Formula:
     offsets = [term for term in products if len(term) == 1 and term[0].is_call("offset")]
     terms = sorted((term for term in products if term not in offsets), key=len)
     for term in terms:
-        if not product_variables(term):
-            raise FormulaError(f"The term {shortened(product_text(term))} names no column.")
+        if not all(expr.variables for part in term for expr in part_inputs(part)):
+            raise FormulaError(
+                f"The term {shortened(product_text(term))} has a part with no column."
+            )
         if len(term) > 1 and any(part.is_call("s") for part in term):
             raise FormulaError(f"A smooth cannot interact, as in {product_text(term)}. Use rcs().")
     return Formula(

@@ -1,7 +1,8 @@
 """Generalised linear and additive models by Fisher scoring, a block of rows at a time.
 
-Two things make it fast on many rows, and neither changes where it ends: it starts from a fit to a
-subsample, and it keeps the information matrix for as long as the steps shrink quickly.
+Three things make it fast on many rows, and none changes where it ends: it starts from a fit to a
+subsample, it keeps the information matrix for as long as the steps shrink quickly, and it uses the
+observed information where only the maximum is wanted.
 """
 
 from collections.abc import Iterable
@@ -13,16 +14,19 @@ import numpy as np
 
 from panjen_engine.fitting import penalty
 from panjen_engine.fitting.design import Design, store_costly
-from panjen_engine.fitting.families import FAMILIES, Family, NegativeBinomial
+from panjen_engine.fitting.families import FAMILIES, NegativeBinomial
 from panjen_engine.fitting.fit import Fit, FitFailed, column_names, scattered, solving_order
-from panjen_engine.fitting.moments import ALIASED, Moments
+from panjen_engine.fitting.moments import ALIASED, Moments, back_substitute
 from panjen_engine.fitting.problem import Problem
+from panjen_engine.fitting.working import is_canonical, rates, working
 from panjen_engine.forms.pieces import Piece
 from panjen_engine.tables.arithmetic import Array
+from panjen_engine.tables.frame import ALL
 
 MOST_STEPS = 150
 MOST_HALVINGS = 40
 SETTLED_AFTER = 30  # steps, after which smoothness is held: its search can circle
+TILT_FROM = 5.0  # the fall in deviance below which a step counts as near the end
 PILOT_ROWS = 25_000
 
 
@@ -43,25 +47,15 @@ class Point:
         return self.deviance + float(penalties @ self.coefficients**2)
 
 
-def working(
-    problem: Problem, family: Family, eta: Array, rows: slice
-) -> tuple[Array, Array, Array]:
-    """The means, and the working weights and residuals of IRLS."""
-    link = problem.regression.link
-    mu = link.mean(eta)
-    slope = link.slope(eta, mu)
-    weights = slope * slope / family.variance(mu)
-    if problem.weights is not None:
-        weights *= problem.weights[rows]
-    return mu, weights, (problem.y[rows] - mu) / slope
-
-
 class FisherScoring:
     def __init__(self, problem: Problem, pieces: Iterable[Piece], exact: bool = False) -> None:
         self.problem, self.exact = problem, exact
         self._kept: dict[str, Array] = {}
         self._fits: dict[tuple[str, ...], Fit] = {}
         store_costly(problem.frame, pieces)
+
+    def with_pieces(self, pieces: Iterable[Piece], exact: bool = False) -> "FisherScoring":
+        return FisherScoring(self.problem, pieces, exact)
 
     def covers(self, pieces: Iterable[Piece]) -> bool:
         return True
@@ -195,15 +189,19 @@ class _Search:
         return Point(coefficients, effects, eta, weights, scores, deviance, pearson, gradient)
 
     def _maximise(self, point: Point) -> Fit:
-        last_gain, shrinking, held = np.inf, False, None
+        last_gain, shrinking, held, tilt = np.inf, False, None, None
         for step in range(MOST_STEPS):
             if step == 0 or not shrinking or self.has_smooth or self.exact:
                 point = self._measure_information(point, first=step == 0)
-            solution, coefficients, effects, gain = self._newton(point, held)
-            penalties = scattered(solution.penalties, self.kept, self.design.width)
+            solution, coefficients, effects, gain = self._newton(point, held, tilt)
             scale = point.deviance / self.problem.n_obs if self.family.free_scale else 1.0
+            if self.has_smooth and held is None and gain < TILT_FROM * scale:
+                tilt = self._tilt(point, solution)
+                solution, coefficients, effects, gain = self._newton(point, held, tilt)
+            penalties = scattered(solution.penalties, self.kept, self.design.width)
             if gain <= self.tolerance * scale or point.deviance <= self._perfect_deviance:
-                return self._finish(point, solution, coefficients, effects, penalties)
+                fit = self._finish(point, solution, coefficients, effects, penalties)
+                return self._with_separation(point, fit, gain) if self.family.bounds else fit
             near = gain < 0.01 * len(self.problem) * scale
             shrinking, last_gain = near and gain < last_gain / 100, gain
             held = penalties if step >= SETTLED_AFTER else None
@@ -218,8 +216,12 @@ class _Search:
         return float(self.problem.row_weights @ (y * y / self.family.variance(y))) * 1e-14
 
     def _measure_information(self, point: Point, first: bool) -> Point:
-        projector = self.effects.projector(point.weights) if self.effects else None
-        self.moments = Moments(self.design, point.weights, projector, exact=False)
+        weights = point.weights
+        if not (self.exact or self.has_smooth or is_canonical(self.problem)):
+            observed = rates(self.problem, self.family, point.eta, weights, point.scores, ALL)[1]
+            weights = np.fmax(observed, weights / 20)  # it can be negative
+        projector = self.effects.projector(weights) if self.effects else None
+        self.moments = Moments(self.design, weights, projector, exact=False)
         if not self.moments.finite.all():
             raise FitFailed("some of its values are not finite")
         # Rank is settled at the start. Later, vanishing weights must not pass for aliasing.
@@ -231,7 +233,7 @@ class _Search:
         return self._visit(point.coefficients - stray, point.effects) if stray.any() else point
 
     def _newton(
-        self, point: Point, held: Array | None
+        self, point: Point, held: Array | None, tilt: Array | None
     ) -> tuple[penalty.Solution, Array, Array | None, float]:
         """The minimum of the quadratic approximation, and the fall in deviance that it promises."""
         kept, moments = self.kept, self.moments
@@ -241,7 +243,7 @@ class _Search:
             level_step = moments.projector.solve(level_gradient)[:, 0]
             gradient = gradient - moments.sums[:, kept].T @ level_step
             level_gain = float(level_gradient[:, 0] @ level_step)
-        whitened = penalty.back_substitute(self.triangle, gradient, transposed=True)
+        whitened = back_substitute(self.triangle, gradient, transposed=True)
         solution = penalty.solve(
             self.triangle,
             self.triangle @ point.coefficients[kept] + whitened,
@@ -249,6 +251,7 @@ class _Search:
             self.groups[kept],
             penalty.smoothness_criterion(self.problem.n_obs, self.absorbed, self.family.free_scale),
             None if held is None else held[kept],
+            None if tilt is None else tilt[kept],
         )
         change = solution.coefficients - point.coefficients[kept]
         coefficients, effects = point.coefficients.copy(), None
@@ -257,6 +260,34 @@ class _Search:
             effects = point.effects + level_step - moments.level_fits[:, kept] @ change
         gain = level_gain + float(((solution.triangle @ change) ** 2).sum())
         return solution, coefficients, effects, gain
+
+    def _tilt(self, point: Point, solution: penalty.Solution) -> Array:
+        """What the smoothness criterion gains, per unit of each coefficient, beyond the quadratic.
+
+        The effective df move with the weights, and the fit follows the observed information. With
+        both terms, the search ends where mgcv's outer iteration does (Wood 2008, JRSS B 70:495).
+        """
+        problem, kept = self.problem, self.kept
+        root = back_substitute(solution.triangle, np.eye(len(kept)))
+        inverse, smooth = root @ root.T, solution.penalties > 0
+        probes = np.zeros((smooth.sum() + 1, self.design.width))
+        probes[:-1, kept] = np.sqrt(solution.penalties[smooth, None]) * inverse[smooth]
+        probes[-1, kept] = inverse @ (solution.penalties * solution.coefficients)
+        spare = problem.n_obs - self.absorbed - solution.edf
+        price = point.deviance / max(spare, 1) if self.family.free_scale else 1.0
+
+        def work(block: Array, rows: slice) -> Array:
+            weights = point.weights[rows]
+            slope, observed = rates(
+                problem, self.family, point.eta[rows], weights, point.scores[rows], rows
+            )
+            probed = probes @ self.moments.within(block, rows)
+            edf_per_weight = np.einsum("ij,ij->j", probed[:-1], probed[:-1])
+            return block @ (
+                2 * price * edf_per_weight * slope + 2 * (observed - weights) * probed[-1]
+            )
+
+        return np.nan_to_num(self.design.scan(work))
 
     def _descend(
         self, point: Point, coefficients: Array, effects: Array | None, penalties: Array
@@ -285,7 +316,7 @@ class _Search:
         if problem.n_obs - rank < 0.5 and family.free_scale:
             raise FitFailed("it has as many coefficients as there are rows")
         deviance = max(solution.deviance, self._perfect_deviance)
-        fit = Fit(
+        return Fit(
             self.design.pieces,
             family,
             self.design.centre,
@@ -301,9 +332,8 @@ class _Search:
             effects,
             perfect=family.free_scale and deviance == self._perfect_deviance,
         )
-        return self._with_separation(point, fit) if family.bounds else fit
 
-    def _with_separation(self, point: Point, fit: Fit) -> Fit:
+    def _with_separation(self, point: Point, fit: Fit, gain: float) -> Fit:
         """At a maximum the predictor stands still. In separated rows it goes on moving."""
         problem = self.problem
         faint = point.weights < (1e-3 if problem.weights is None else 1e-3 * problem.weights)
@@ -312,7 +342,9 @@ class _Search:
         if not len(rows):
             return fit
         moved = np.abs(self._predictor(fit.coefficients, fit.effects)[rows] - point.eta[rows])
-        if not (count := int(np.count_nonzero(moved > 0.02))):
+        count = int(np.count_nonzero(moved > 0.02))
+        # A far-out row also moves when the rest do. Under separation the rest have stopped.
+        if not count or point.weights[rows] @ (moved * (moved > 0.02)) ** 2 < 0.01 * gain:
             return fit
         block = self.design.block(rows[moved > 0.02][:1000])
         reach = np.abs(fit.coefficients - point.coefficients) * np.abs(block).max(axis=1)

@@ -17,17 +17,32 @@ PERFECT = 1e-13  # of the outcome's length: residuals below this are rounding er
 
 
 class LeastSquares:
-    def __init__(self, problem: Problem, pieces: Iterable[Piece], exact: bool = False) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        pieces: Iterable[Piece],
+        exact: bool = False,
+        earlier: "LeastSquares | None" = None,
+    ) -> None:
+        """The cross-products of an `earlier` solver on the same problem are not computed again."""
         self.problem = problem
-        target = problem.y if problem.offset is None else problem.y - problem.offset
-        distinct = {piece.key: piece for piece in pieces}
-        self.design = Design(problem.frame, [*distinct.values(), Given("outcome", target)])
-        self.response = self.design.width - 1
-        self._spans = dict(zip(distinct, self.design.spans, strict=False))
+        outcome = Given(
+            "outcome", problem.y if problem.offset is None else problem.y - problem.offset
+        )
+        distinct = {piece.key: piece for piece in (outcome, *pieces)}
+        if earlier:
+            shared = {key: piece for key, piece in distinct.items() if key in earlier._spans}
+            distinct, columns = shared | distinct, earlier.positions(tuple(shared.values()))
+        known = earlier.moments.products[np.ix_(columns, columns)] if earlier else None
+        self.design = Design(problem.frame, list(distinct.values()))
+        self.response = 1
+        self._spans = dict(zip(distinct, self.design.spans, strict=True))
         self._by_cell: dict[bytes, Array] = {}
-        effects = problem.effects
-        projector = effects.projector(problem.weights) if effects else None
-        self.moments = Moments(self.design, problem.weights, projector, exact)
+        projector = problem.effects.projector(problem.weights) if problem.effects else None
+        self.moments = Moments(self.design, problem.weights, projector, exact, known)
+
+    def with_pieces(self, pieces: Iterable[Piece], exact: bool = False) -> "LeastSquares":
+        return LeastSquares(self.problem, pieces, exact, self)
 
     def positions(self, pieces: tuple[Piece, ...]) -> Array:
         """Where the intercept and these pieces stand in the shared design."""

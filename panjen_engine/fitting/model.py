@@ -13,11 +13,12 @@ from panjen_engine.fitting.cores import using_cores
 from panjen_engine.fitting.design import Design
 from panjen_engine.fitting.fit import Fit, FitFailed
 from panjen_engine.fitting.formula import join_formula
-from panjen_engine.fitting.glm import FisherScoring, working
+from panjen_engine.fitting.glm import FisherScoring
 from panjen_engine.fitting.least_squares import LeastSquares
 from panjen_engine.fitting.outcome import Scale
 from panjen_engine.fitting.problem import ONE, Problem
 from panjen_engine.fitting.regression import Regression
+from panjen_engine.fitting.working import working
 from panjen_engine.forms.pieces import Numeric, Term, Terms, pieces_of
 from panjen_engine.tables.arithmetic import Array
 from panjen_engine.tables.frame import Frame

@@ -27,12 +27,25 @@ class Moments:
     """
 
     def __init__(
-        self, design: Design, weights: Array | None, projector: Projector | None, exact: bool
+        self,
+        design: Design,
+        weights: Array | None,
+        projector: Projector | None,
+        exact: bool,
+        known: Array | None = None,
     ) -> None:
+        """`known` are the plain cross-products of the leading columns, from an earlier pass."""
+        self.first_new = 0 if known is None else len(known)
         self.design, self.weights, self.projector = design, weights, projector
-        self.exact = exact or len(design.frame) * design.width**2 < SMALL_WORK
+        self.exact, self.is_small = exact, len(design.frame) * design.width**2 < SMALL_WORK
         levels = projector.effects.size if projector else 0
-        self.gram, sums = design.scan(self._products, fewest_rows=min(2 * levels, 2**18))
+        if self.first_new == design.width and not projector:
+            products, sums = np.empty((0, design.width)), np.empty(0)
+        else:
+            products, sums = design.scan(self._products, fewest_rows=min(2 * levels, 2**18))
+        if known is not None:
+            products = np.block([[known, products[:, : len(known)].T], [products]])
+        self.gram = self.products = products
         self.finite = np.isfinite(self.gram.diagonal())
         self.lengths = np.sqrt(np.where(self.finite, self.gram.diagonal(), 0))
         self.noise = ROUNDING * np.abs(design.centre) * self.lengths[0]
@@ -48,7 +61,7 @@ class Moments:
             sums = self.projector.effects.sums(weighted, rows)
         if self.weights is not None:
             block *= np.sqrt(self.weights[rows])
-        return block @ block.T, sums
+        return block[self.first_new :] @ block.T, sums
 
     def within(self, block: Array, rows: Rows) -> Array:
         """A block net of the absorbed effects, in place."""
@@ -71,6 +84,26 @@ class Moments:
             triangle, lambda a, b: upper_triangle(np.vstack([a, b])), 4 * self.design.width
         )
 
+    def _refined(self, triangle: Array, columns: Array) -> Array:
+        """One step of iterative refinement, which recovers the digits that factorising lost."""
+        upper, projected = triangle[:-1, :-1], triangle[:-1, -1]
+        combination = np.zeros(self.design.width)
+        combination[columns] = np.append(-back_substitute(upper, projected), 1)
+
+        def work(block: Array, rows: slice) -> tuple[Array, float]:
+            block = self.within(block, rows)
+            extended = combination.astype(np.longdouble) if self.is_small else combination
+            residuals = (extended @ block).astype(float)
+            weighted = residuals if self.weights is None else residuals * self.weights[rows]
+            return block @ weighted, weighted @ residuals
+
+        gradient, squares = self.design.scan(work)
+        correction = back_substitute(upper, gradient[columns[:-1]], transposed=True)
+        triangle[:, -1] = np.append(
+            projected + correction, np.sqrt(max(squares - correction @ correction, 0))
+        )
+        return triangle
+
     def triangle(
         self, columns: Array, response: int | None = None, tolerance: float = ALIASED
     ) -> tuple[Array, Array]:
@@ -81,16 +114,18 @@ class Moments:
         columns = columns[self.lengths[columns] > self.noise[columns]]
         last = [] if response is None else [response]
         floors = np.maximum(tolerance * self.lengths, self.noise)
-        if not self.exact:
+        found = None
+        if not self.is_small:
             chosen = np.append(columns, last).astype(int)
             size = len(self.design.frame) if last else 0
             found = trusted_cholesky(self.gram[np.ix_(chosen, chosen)], self.lengths[chosen], size)
-            if found is not None and (found.diagonal()[: len(columns)] > floors[columns]).all():
-                return found, columns
-        found = upper_triangle(self._root[:, [*columns, *last]])
+        if found is None:
+            found = upper_triangle(self._root[:, [*columns, *last]])
         if (np.abs(found.diagonal()[: len(columns)]) <= floors[columns]).any():
             columns = columns[_independent(self._root[:, columns], floors[columns])]
             found = upper_triangle(self._root[:, [*columns, *last]])
+        if self.exact and last:
+            found = self._refined(found, np.append(columns, last))
         return found, columns
 
 
@@ -99,6 +134,11 @@ def products_by_cell(block: Array, cells: Array, count: int) -> Array:
     ends = np.cumsum(np.bincount(cells, minlength=count))
     parts = np.split(block.take(np.argsort(cells, kind="stable"), axis=1), ends[:-1], axis=1)
     return np.array([part @ part.T for part in parts])
+
+
+def back_substitute(triangle: Array, right: Array, transposed: bool = False) -> Array:
+    """Solve R x = right, or R'x = right."""
+    return lapack.dtrtrs(triangle, right, trans=int(transposed))[0] if right.size else right
 
 
 def upper_triangle(matrix: Array) -> Array:

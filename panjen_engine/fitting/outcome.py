@@ -44,10 +44,20 @@ class Scale:
         return evaluate(self.inverse, t=values)
 
     @cached_property
+    def _growth(self) -> float | None:
+        """The rate of the inverse, if it is an exponential plus a constant, as for log(y + 1)."""
+        with np.errstate(all="ignore"):
+            steps = np.diff(self.back(np.arange(1.0, 5.0)))
+            ratios = steps[1:] / steps[:-1]
+        is_exponential = ratios[0] > 1.001 and np.isclose(ratios[0], ratios[1], 1e-9)
+        return float(np.log(ratios[0])) if is_exponential else None
+
+    @property
     def log_base(self) -> float | None:
-        """The natural log of the base if the outcome is a plain logarithm, so effects are ratios."""
-        a, b, c = self.back(np.array([1.0, 2.0, 3.0]))
-        return float(np.log(b / a)) if 0 < a < b and np.isclose(b / a, c / b, 1e-12) else None
+        """The natural log of the base, if the outcome is a plain logarithm: effects are ratios."""
+        low, high = self.back(np.array([1.0, 2.0]))
+        is_plain = self._growth and low > 0 and np.isclose(high / low, np.exp(self._growth), 1e-9)
+        return self._growth if is_plain else None
 
     @cached_property
     def direction(self) -> int:
@@ -61,9 +71,9 @@ class Scale:
 
     def residual_points(self, residuals: Array, counts: Array) -> Array:
         """Equally likely residuals that stand for all of them in Duan's (1983) smearing."""
-        if self.log_base:  # one point gives the same mean exactly
-            factor = np.average(np.exp(self.log_base * residuals), weights=counts)
-            return np.array([np.log(factor) / self.log_base])
+        if self._growth:  # one point gives the same mean exactly
+            factor = np.average(np.exp(self._growth * residuals), weights=counts)
+            return np.array([np.log(factor) / self._growth])
         order = np.argsort(residuals)
         mass = np.append(0, np.cumsum(counts[order]))
         area = np.append(0, np.cumsum(residuals[order] * counts[order]))

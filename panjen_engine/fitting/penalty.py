@@ -4,9 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
 
-from panjen_engine.fitting.moments import upper_triangle
+from panjen_engine.fitting.moments import back_substitute, upper_triangle
 from panjen_engine.tables.arithmetic import Array
 
 Criterion = Callable[[Array, Array], Array]  # of the deviance and the effective df
@@ -31,11 +30,6 @@ def smoothness_criterion(n_obs: float, absorbed: int, free_scale: bool) -> Crite
     return lambda deviance, edf: deviance / np.maximum(n_obs - absorbed - edf, 1e-9) ** 2
 
 
-def back_substitute(triangle: Array, right: Array, transposed: bool = False) -> Array:
-    """Solve R x = right, or R'x = right."""
-    return lapack.dtrtrs(triangle, right, trans=int(transposed))[0] if right.size else right
-
-
 def solve(
     triangle: Array,
     projected: Array,
@@ -43,22 +37,27 @@ def solve(
     groups: Array,
     criterion: Criterion,
     penalties: Array | None = None,
+    tilt: Array | None = None,
 ) -> Solution:
     """Minimise residual + |projected - R b|^2 + sum of penalties * b^2.
 
     `groups` gives each column's smooth, or -1 for the unpenalised ones, which come first. Unless
-    `penalties` are given, each smooth's is the one that minimises `criterion`.
+    `penalties` are given, each smooth's is the one that minimises `criterion`, with
+    `tilt` times b added to the deviance.
     """
     free = int(np.count_nonzero(groups < 0))
     if free == len(groups):
         coefficients = back_substitute(triangle, projected)
         return Solution(coefficients, triangle, free, residual, np.zeros(free))
     if penalties is None:
+        slopes = np.zeros(len(groups)) if tilt is None else back_substitute(triangle, tilt, True)
         chosen = _choose_penalties(
             triangle[free:, free:],
             projected[free:],
             groups[free:],
-            lambda excess, edf: criterion(residual + excess, free + edf),
+            lambda misfits, edf: criterion(
+                residual + (misfits * (misfits - slopes[free:])).sum(axis=1), free + edf
+            ),
         )
         penalties = np.append(np.zeros(free), chosen)
     roots = np.sqrt(penalties[free:])
@@ -79,7 +78,7 @@ def _choose_penalties(triangle: Array, projected: Array, groups: Array, score: C
     """Search each smooth's penalty in turn, given the others', until the score settles.
 
     In the coordinates R b the fit is to `projected` itself, and a smooth's penalty matrix is the
-    outer product of its columns of R^-T.
+    outer product of its columns of R^-T. `score` takes trial misfits (trials, size) and their df.
     """
     size = len(projected)
     roots = back_substitute(triangle, np.eye(size), transposed=True)
@@ -111,8 +110,7 @@ def _search(others: Array, root: Array, projected: Array, score: Criterion) -> t
     for _ in range(5):
         lost = np.exp(grid)[:, None] * spectrum
         lost /= 1 + lost
-        excess = ((misfit + (lost * loadings) @ directions.T) ** 2).sum(axis=1)
-        scores = score(excess, most_edf - lost @ lengths)
+        scores = score(misfit + (lost * loadings) @ directions.T, most_edf - lost @ lengths)
         best = int(np.argmin(scores))
         log_penalty = grid[best]
         grid = np.linspace(grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)], 33)

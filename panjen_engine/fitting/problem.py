@@ -17,6 +17,7 @@ from panjen_engine.tables.sample import complete_rows
 from panjen_engine.tables.syntax import Expr, column, number_text
 
 ONE = np.ones(1)
+LARGEST_OUTCOME = 1e100
 
 
 @dataclass(frozen=True)
@@ -188,6 +189,10 @@ def _outcome(regression: Regression, frame: Frame) -> tuple[Array, Array]:
         f"such as {column(outcome.variables[0]).text} > 0."
     )
     y = finite_values(frame, outcome, choices)
+    if (largest := max(y.max(), -y.min())) > LARGEST_OUTCOME:
+        raise DataError(
+            f"{outcome.text} reaches {largest:g}, too large to square. Use larger units."
+        )
     if not (allowed := family.allows(y)).all():
         remedy = "Choose another family, or filter those rows out."
         if family.name == "binomial":

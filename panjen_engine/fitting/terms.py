@@ -1,6 +1,7 @@
 """From a formula's terms to columns: levels, knots and bases are learned here, once."""
 
 import math
+from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
@@ -28,10 +29,7 @@ from panjen_engine.tables.syntax import Expr, build, column
 
 def learn_terms(problem: Problem) -> Terms:
     """The terms of the problem's formula."""
-    products = problem.regression.formula.terms
-    present = {frozenset(), *map(frozenset, products)}
-    terms = tuple(term for parts in products for term in _learn(problem, parts, present))
-    _check_width(sum(len(term.names) for term in terms), "The formula")
+    terms = _learn_all(problem, problem.regression.formula.terms)
     exposures = problem.frame.exposures.items()
     uneven = (name for name, exposure in exposures if exposure.is_uneven(problem.frame))
     return (*terms, *map(total_exposure, uneven))
@@ -44,28 +42,35 @@ def total_exposure(name: str) -> Term:
 
 
 def check_terms(problem: Problem) -> None:
-    """Refuse a control that is undefined in some row, or is numbers with a stray word."""
-    for parts in problem.regression.formula.terms:
-        for part in parts:
-            if part.is_call(*FACTOR_CALLS) or part.kind == "name":
-                _learn_part(problem, part, True)
-            else:
-                for expr in part_inputs(part):
-                    problem.finite(expr)
+    """Refuse what `learn_terms` or a fit would, without the cost of the smooths' bases."""
+    products = problem.regression.formula.terms
+    _learn_all(problem, [parts for parts in products if not parts[0].is_call("s")])
+    for part in {part for parts in products for part in parts}:
+        if not (part.is_call(*FACTOR_CALLS) or part.kind == "name"):
+            for expr in part_inputs(part):
+                problem.finite(expr)
 
 
-def _learn(problem: Problem, parts: Product, present: set[frozenset[Expr]]) -> Terms:
+def _learn_all(problem: Problem, products: Sequence[Product]) -> Terms:
+    present, terms, width = {frozenset(), *map(frozenset, products)}, [], 0
+    for parts in products:
+        terms.append(_learn(problem, parts, present))
+        width += len(terms[-1].names)
+        _check_width(width, "The formula")
+    return tuple(terms)
+
+
+def _learn(problem: Problem, parts: Product, present: set[frozenset[Expr]]) -> Term:
     # R's rule: a factor takes contrasts if the term without it is in the model too.
     learned = [_learn_part(problem, part, frozenset(parts) - {part} in present) for part in parts]
+    texts = [" + ".join(term.text for term in terms) for terms in learned]
     if len(parts) == 1:
-        return learned[0]
+        return Term(texts[0], pieces_of(learned[0]))
     widths = (sum(len(term.names) for term in terms) for terms in learned)
     _check_width(math.prod(widths), product_text(parts))
-    texts = (" + ".join(term.text for term in terms) for terms in learned)
-    text = ":".join(
-        f"({t})" if len(terms) > 1 else t for t, terms in zip(texts, learned, strict=True)
-    )
-    return (Term(text, tuple(map(Interaction, product(*map(pieces_of, learned))))),)
+    pairs = zip(texts, learned, strict=True)
+    text = ":".join(f"({text})" if len(terms) > 1 else text for text, terms in pairs)
+    return Term(text, tuple(map(Interaction, product(*map(pieces_of, learned)))))
 
 
 def _learn_part(problem: Problem, part: Expr, contrasts: bool) -> Terms:

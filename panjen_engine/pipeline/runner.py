@@ -68,7 +68,7 @@ def is_up_to_date(project: Project) -> bool:
 
 
 def run(project: Project, progress: Progress, extra: Sequence[str] = ()) -> bool:
-    """Bring the results up to date, and say whether there was anything to do."""
+    """Bring the results up to date, and say whether new ones were published."""
     layout = project.layout
     is_finished = not layout.unfinished.exists()
     project.inputs  # noqa: B018  a missing file is refused before any work
@@ -86,8 +86,13 @@ def run(project: Project, progress: Progress, extra: Sequence[str] = ()) -> bool
         was_cut_off = layout.unfinished.exists() and layout.unfinished.read_text() != STOPPED
         in_doubt = was_cut_off or "changed" in altered.values() or not layout.provenance.is_dir()
         options = ["--forceall"] if in_doubt else ["--forcerun", "record"] if altered else []
+        before = _written(layout)
         snakemake(project.source, layout, [*options, *extra], progress)
-    return True
+        return _written(layout) != before
+
+
+def _written(layout: Layout) -> int | None:
+    return layout.manifest.stat().st_mtime_ns if layout.manifest.exists() else None
 
 
 def _check_folder(layout: Layout) -> None:

@@ -53,7 +53,7 @@ def read_yaml(path: Path) -> Any:
 def _check_size(text: str) -> None:
     """On the stream of events, before anything recursive sees it."""
     depth = 0
-    for number, event in enumerate(yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))):
+    for number, event in enumerate(yaml.parse(text, yaml.SafeLoader)):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(
             event, yaml.CollectionEndEvent
         )

@@ -16,6 +16,7 @@ VERDICT_TITLES = {
     "unexplained": "No simple form fits",
     "contradicted": "Expectation contradicted",
     "absorbed": "Cannot be estimated",
+    "separated": "Separates the outcome",
 }
 
 
@@ -30,6 +31,8 @@ def verdict_sentence(verdict: Facts, criterion: str, expect: tuple[str, ...] = (
     rival = "leaving it out" if verdict["rival"] == BASE else verdict["rival"]
     if verdict["kind"] == "absorbed":
         return "The other terms absorb it entirely, so nothing is left to estimate its effect from."
+    if verdict["kind"] == "separated":
+        return "It predicts some outcomes with certainty, so a line in it has no finite estimate. This is a strong effect, not a missing one."
     if verdict["kind"] == "contradicted":
         return (
             f"The data contradict the expectation that it is {joined(expect)}: a form of another "

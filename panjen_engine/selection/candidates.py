@@ -119,13 +119,14 @@ def _closed_test_forms(seen: Distribution) -> list[Form]:
 
 
 def check_distinct(problem: Problem, names: Iterable[str]) -> None:
-    """Refuse a candidate that is another, or the outcome, in other units."""
+    """Refuse a candidate that is another in other units."""
     frame = problem.frame
     columns = {repr(n): frame.numbers(n) for n in names if n not in frame.exposures}
-    columns["the outcome"] = problem.y
+    if len(columns) < 2 or len(frame) < 4:
+        return
     some = slice(None, None, len(frame) // 500 + 1)
     with np.errstate(all="ignore"):
-        alike = np.atleast_2d(np.corrcoef([values[some] for values in columns.values()]))
+        alike = np.corrcoef([values[some] for values in columns.values()])
         for (i, first), (j, second) in combinations(enumerate(columns), 2):
             if abs(alike[i, j]) < 1 - 1e-13:
                 continue

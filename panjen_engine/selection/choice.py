@@ -18,7 +18,9 @@ INSEPARABLE = 2.0  # points within which the data cannot separate two forms
 UNEXPLAINED = 8.0  # points of AIC by which the smooth must beat every formula to have found more
 CONTRADICTED = 10.0  # points of BIC by which the wrong shape must win to contradict the expectation
 
-VerdictKind = Literal["clear", "tie", "no_effect", "unexplained", "contradicted", "absorbed"]
+VerdictKind = Literal[
+    "clear", "tie", "no_effect", "unexplained", "contradicted", "absorbed", "separated"
+]
 
 
 @dataclass(frozen=True)
@@ -140,6 +142,8 @@ def verdict_on(chosen: Entry, entries: list[Entry], criterion: str) -> Verdict:
         and smooths
     ):
         kind = "absorbed"
+    elif any(entry.separates for entry in entries if entry.name == "x"):
+        kind = "separated"
     elif wrong_lead > CONTRADICTED:
         kind, evidence = "contradicted", wrong_lead
     elif smooth_won or smooth_lead > UNEXPLAINED:

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from panjen_engine.fitting.curves import contribution, direction
-from panjen_engine.fitting.glm import working
 from panjen_engine.fitting.model import Model, solver_for
+from panjen_engine.fitting.working import working
 from panjen_engine.forms.distribution import Distribution
 from panjen_engine.forms.pieces import Piece, Term, Terms, pieces_of
 from panjen_engine.selection.candidates import Candidate

@@ -44,6 +44,10 @@ class Entry:
         return SMOOTHING in self.name or self.name == CONSTRAINED
 
     @property
+    def separates(self) -> bool:
+        return any(note.startswith("separation:") for note in self.notes)
+
+    @property
     def loglik(self) -> float:
         return self.model.fit.loglik if self.model else math.nan
 

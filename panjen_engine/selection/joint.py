@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from panjen_engine.fitting.cores import map_tasks
 from panjen_engine.fitting.model import Solver, check_outcome_varies, fit_model, solver_for
 from panjen_engine.fitting.problem import Problem
 from panjen_engine.fitting.terms import learn_terms
@@ -73,7 +74,10 @@ def select(
             break
     if rules.selection.uses_cv or any(variable.expect for variable in variables.values()):
         rankings = {name: search.rank(name, ranking.held) for name, ranking in rankings.items()}
-    model = fit_model(problem, search.held(picks))
+    terms = search.held(picks)
+    model = fit_model(
+        problem, terms, search.solver(terms).with_pieces(pieces_of(terms), exact=True)
+    )
     return Specification(
         model,
         search.controls,
@@ -111,21 +115,25 @@ class _JointSearch:
     ) -> None:
         check_outcome_varies(problem)
         self.problem, self.rules, self.incumbents = problem, rules, incumbents
-        self.candidates = {
-            name: learn_candidate(problem, name, settings, rules.selection)
-            for name, settings in variables.items()
-        }
+        learned = map_tasks(
+            lambda name: learn_candidate(problem, name, variables[name], rules.selection),
+            list(variables),
+            len(problem),
+        )
+        self.candidates = dict(zip(variables, learned, strict=True))
         check_distinct(problem, variables)
         self.controls = learn_terms(problem)
         self.known = [*self.controls, *(t for c in self.candidates.values() for t in c.terms)]
         self._solver: Solver | None = None
 
     def solver(self, terms: Terms) -> Solver:
-        if self._solver is None or not self._solver.covers(pieces_of(terms)):
+        """The solver so far, widened if it lacks any of these terms."""
+        if self._solver is None:
+            self._solver = solver_for(self.problem, [*self.known, *terms])
+            check_controls(self.problem, self.controls, self._solver)
+        elif not self._solver.covers(pieces_of(terms)):
             self.known += terms
-            is_first, self._solver = self._solver is None, solver_for(self.problem, self.known)
-            if is_first:
-                check_controls(self.problem, self.controls, self._solver)
+            self._solver = self._solver.with_pieces(pieces_of(self.known))
         return self._solver
 
     def held(self, picks: Mapping[str, Pick], without: str | None = None) -> Terms:
@@ -147,12 +155,13 @@ class _JointSearch:
             flexible: dict[str, Terms] = {}
             if self.rules.selection.adjust and (count := len(self.candidates)) > 1:
                 flexible = {n: held_flexibly(self.problem, n, count) for n in self.candidates}
-            self.known += [term for terms in flexible.values() for term in terms]
+            self.solver(tuple(term for terms in flexible.values() for term in terms))
             picks = {}
             for name in self.candidates:
                 others = (t for other, terms in flexible.items() if other != name for t in terms)
                 picks[name] = Pick.of(self.rank(name, (*self.controls, *others), brief=True))
         self.known += self.held(picks)
+        self.solver(self.held(picks))
         return picks
 
     def _restored(self, name: str, form: str, carrier: str) -> Pick:

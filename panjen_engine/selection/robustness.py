@@ -7,6 +7,7 @@ a few hundred small matrices. For a GLM this uses the quadratic approximation at
 anchored at each form's exact score.
 """
 
+from bisect import bisect_left
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,8 +17,7 @@ from panjen_engine.errors import DataError
 from panjen_engine.fitting.curves import direction, own_block
 from panjen_engine.fitting.least_squares import LeastSquares
 from panjen_engine.fitting.model import solver_for
-from panjen_engine.fitting.moments import products_by_cell
-from panjen_engine.fitting.penalty import back_substitute
+from panjen_engine.fitting.moments import back_substitute, products_by_cell
 from panjen_engine.forms.pieces import pieces_of
 from panjen_engine.selection.choice import EQUAL
 from panjen_engine.selection.entries import Entry
@@ -86,15 +86,8 @@ class _Reduced:
         self.rivals = [e for e in self.entries if e.allowed and e is not self.chosen][:RIVALS]
         shown = [*self.entries, *filter(None, [ranking.benchmark])]
         pieces = [piece for entry in shown for piece in ranking.models[entry.name].fit.pieces]
-        solver = ranking.solver
-        is_own = (
-            isinstance(solver, LeastSquares) and solver.design.width < 2 * len(set(pieces)) + 50
-        )
-        self.solver = (
-            solver
-            if is_own and isinstance(solver, LeastSquares)
-            else LeastSquares(self.anchor.linearised, pieces)
-        )
+        earlier = ranking.solver if isinstance(ranking.solver, LeastSquares) else None
+        self.solver = LeastSquares(self.anchor.linearised, pieces, earlier=earlier)
         held = self.solver.positions(pieces_of(ranking.held))
         self.estimated = {}  # by form: its columns in its own fit, and in the solver's design
         for entry in shown:
@@ -102,7 +95,7 @@ class _Reduced:
             kept = np.sort(fit.kept[fit.kept >= len(held)])
             self.estimated[entry.name] = kept, self.solver.positions(fit.pieces)[kept]
         found = [columns for _, columns in self.estimated.values()]
-        self.own = np.unique(np.concatenate([*found, [self.solver.response]])).astype(int)
+        self.own = np.append(np.unique(np.concatenate(found)), self.solver.response).astype(int)
         units = np.arange(len(self.problem))
         if cluster:
             units = self.problem.frame.levels(column(cluster)).codes
@@ -149,7 +142,7 @@ class _Reduced:
         return np.sqrt(np.maximum(self.gram.diagonal(), 1e-300))
 
     def _columns(self, entry: Entry) -> Array:
-        return np.searchsorted(self.own, self.estimated[entry.name][1])
+        return np.searchsorted(self.own[:-1], self.estimated[entry.name][1])
 
     def _system(self, entry: Entry, grams: Array) -> tuple[Array, Array]:
         """The scaled normal equations of a form. A smooth keeps its penalty in every resample."""
@@ -247,9 +240,17 @@ class _Reduced:
             if gap > 100 * EQUAL and -shift[rows].sum() > gap / 2:
                 trials += [tuple(rows[:size].tolist()) for size in {min(needed, limit), limit}]
         for removed in sorted(set(trials), key=lambda rows: (len(rows), rows))[:4]:
-            if (winner := self._winner_without(removed)) != self.ranking.best:
-                return Influence(limit, removed, winner)
+            if self._winner_without(removed) != self.ranking.best:
+                return self._fewest(limit, removed)
         return Influence(limit)
+
+    def _fewest(self, limit: int, rows: tuple[int, ...]) -> Influence:
+        """The shortest start of `rows` that changes the winner, by bisection."""
+        best = self.ranking.best
+        size = 1 + bisect_left(
+            range(1, len(rows)), True, key=lambda k: self._winner_without(rows[:k]) != best
+        )
+        return Influence(limit, rows[:size], self._winner_without(rows[:size]))
 
     def _winner_without(self, rows: tuple[int, ...]) -> str:
         ranking = self.ranking

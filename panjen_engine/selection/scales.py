@@ -48,7 +48,7 @@ class Densities:
 class OutcomeRanking:
     """`table` is by scale, best first. `best` is never `boxcox`, whose power has no plain reading.
 
-    `current` is the scale of the formula as it was given.
+    `current` is the scale of the formula as it was given. `pointwise` has each row's elpd.
     """
 
     table: pd.DataFrame
@@ -57,11 +57,18 @@ class OutcomeRanking:
     models: dict[str, Model]
     profile: Profile | None
     seed: int
+    pointwise: dict[str, Array]
 
     @property
     def regression(self) -> Regression:
         """The model on the best scale."""
         return self.models[self.best].regression
+
+    def difference(self, first: str, second: str) -> tuple[float, float]:
+        """The elpd of one scale less that of another, and the standard error of that."""
+        gaps = {first: self.pointwise[first] - self.pointwise[second]}
+        row = _elpd_table(gaps, self.models[first].sample.counts).iloc[0]
+        return float(row["elpd"]), float(row["elpd_se"])
 
     def predictive_checks(self) -> dict[str, Densities]:
         """For each scale, the outcome on that scale beside outcomes simulated from its fit."""
@@ -127,7 +134,7 @@ def rank_scales(
     table.insert(0, "n", int(plain.n_obs))
     table["note"] = pd.Series(notes, dtype=object).reindex(table.index).fillna("")
     current = next((n for n, r in regressions.items() if _is_same(r, given.regression)), None)
-    return OutcomeRanking(table, best, current, models, found, seed)
+    return OutcomeRanking(table, best, current, models, found, seed, densities)
 
 
 def _candidates(

@@ -3,6 +3,8 @@
 import csv
 import io
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -33,10 +35,10 @@ def read_delimited(path: Path, request: Request, settings: Reading) -> Table:
             raise _too_many_cells(preview.index(body[0]) + 1, delimiter.join(body[0]), len(header))
         header = ["", *header]  # R's write.table gives row names no heading
     names = request.locate(header)
-    cells = _cells(text, delimiter, top, len(header), max(width, len(header)), list(names))
+    columns = partial(_cells, text, delimiter, top, len(header), max(width, len(header)))
     shown = pd.DataFrame(body, dtype="str")
     conventions = Conventions.of(settings, (column for _, column in shown.items()), delimiter)
-    return _typed_table(cells, header, names, request, conventions)
+    return _typed_table(columns, header, names, request, conventions)
 
 
 def _preview(text: str) -> tuple[str, list[list[str]]]:
@@ -127,13 +129,16 @@ def read_spreadsheet(path: Path, request: Request, settings: Reading) -> Table:
     preview = [[label_of(cell) for cell in row] for row in sheet.head(PREVIEW_ROWS).to_numpy()]
     top = header_row(preview, request.columns)
     names_at = request.locate(preview[top])
-    cells = sheet.iloc[top + 1 :, list(names_at)].map(label_of).astype("str")
+
+    def columns(positions: list[int]) -> pd.DataFrame:
+        return sheet.iloc[top + 1 :, positions].map(label_of).astype("str")
+
     # Cells that hold real numbers have just been spelt with a point.
     typed_by_hand = sheet.iloc[top + 1 : PREVIEW_ROWS].map(
         lambda cell: cell if isinstance(cell, str) else None
     )
     conventions = Conventions.of(settings, (c.astype("str") for _, c in typed_by_hand.items()))
-    table = _typed_table(cells, preview[top], names_at, request, conventions)
+    table = _typed_table(columns, preview[top], names_at, request, conventions)
     for position, name in names_at.items():
         native = sheet.loc[table.data.index, position].map(
             lambda c: c if isinstance(c, float) else np.nan
@@ -154,22 +159,30 @@ def one_of(names: list[str], sheet: str | None) -> str:
     return names[0] if sheet is None else sheet
 
 
-def _typed_table(
-    cells: pd.DataFrame,
-    header: list[str],
-    names: dict[int, str],
-    request: Request,
-    conventions: Conventions,
-) -> Table:
-    """Empty rows go, and so do repeats of the header, as left by joining files."""
+def _empty_or_header(cells: pd.DataFrame, header: list[str]) -> np.ndarray:
     is_empty, is_header = np.ones((2, len(cells)), dtype=bool)
-    for position in names:
+    for position in cells:
         if not (is_empty.any() or is_header.any()):
             break
         stripped = cells[position].str.strip()
         is_empty &= (stripped.isna() | (stripped == "")).to_numpy()
         is_header &= (stripped == header[position].strip()).to_numpy()
-    if (unwanted := is_empty | is_header).any():
+    return is_empty | is_header
+
+
+def _typed_table(
+    read: Callable[[list[int]], pd.DataFrame],
+    header: list[str],
+    names: dict[int, str],
+    request: Request,
+    conventions: Conventions,
+) -> Table:
+    """`read` gives columns by position. Empty rows go, and so do repeats of the header."""
+    cells = read(list(names))
+    if (unwanted := _empty_or_header(cells, header)).any():
+        # A row with values in other columns is a row, and must be counted as missing.
+        if others := [i for i, name in enumerate(header) if name.strip() and i not in names]:
+            unwanted[unwanted] = _empty_or_header(read(others)[unwanted], header)
         cells = cells[~unwanted]
     roles = {**dict.fromkeys(request.ids, "id"), **dict.fromkeys(request.times, "time")}
     columns = {}

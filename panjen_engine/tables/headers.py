@@ -79,5 +79,5 @@ def header_row(rows: Sequence[Sequence[str]], wanted: Iterable[str]) -> int:
         return matches.index(max(matches))
     usual = sorted(count for count in filled if count)[sum(map(bool, filled)) // 2]
     return next(
-        i for i, count in enumerate(filled) if count >= max(usual - 1, min(usual, 2), 0.7 * usual)
+        i for i, count in enumerate(filled) if count >= max(usual - 1, min(usual, 2), 0.6 * usual)
     )

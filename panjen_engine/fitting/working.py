@@ -1,0 +1,43 @@
+"""The working weights and residuals of a GLM, and how they move with the predictor."""
+
+import numpy as np
+
+from panjen_engine.fitting.families import Family
+from panjen_engine.fitting.problem import Problem
+from panjen_engine.tables.arithmetic import Array
+
+CANONICAL = {
+    ("binomial", "logit"),
+    ("poisson", "log"),
+    ("gamma", "inverse"),
+    ("inverse_gaussian", "1/mu^2"),
+}
+UNITLESS_LINKS = ("log", "logit", "probit", "cloglog")
+
+
+def working(
+    problem: Problem, family: Family, eta: Array, rows: slice
+) -> tuple[Array, Array, Array]:
+    """The means, and the working weights and residuals of IRLS."""
+    link = problem.regression.link
+    mu = link.mean(eta)
+    slope = link.slope(eta, mu)
+    weights = slope * slope / family.variance(mu)
+    if problem.weights is not None:
+        weights *= problem.weights[rows]
+    return mu, weights, (problem.y[rows] - mu) / slope
+
+
+def is_canonical(problem: Problem) -> bool:
+    """Whether the observed information is the expected one."""
+    return (problem.regression.family.name, problem.regression.link.name) in CANONICAL
+
+
+def rates(
+    problem: Problem, family: Family, eta: Array, weights: Array, scores: Array, rows: slice
+) -> tuple[Array, Array]:
+    """By differences in eta: the slope of the working weights, and the observed information."""
+    unit = 1.0 if problem.regression.link.name in UNITLESS_LINKS else np.abs(eta).mean()
+    step = 1e-7 * (np.abs(eta) + unit)
+    _, nudged, residuals = working(problem, family, eta + step, rows)
+    return (nudged - weights) / step, (scores - nudged * residuals) / step

@@ -1,0 +1,124 @@
+"""What several test files need: simulated data, and ways to run the pipeline."""
+
+import json
+import os
+import subprocess
+import sys
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from panjen_engine.pipeline.jobs import run_step
+from panjen_engine.pipeline.project import Project
+
+ROOT = Path(__file__).parent.parent
+PANJEN = [sys.executable, "-m", "panjen_engine"]
+
+
+def simulated(rows=600, seed=0):
+    """y is linear in z, logarithmic in a, a square root in b, and does not depend on c."""
+    rng = np.random.default_rng(seed)
+    shared = rng.normal(size=rows)
+    a, b, c = np.exp(0.5 * shared + 0.6 * rng.normal(size=(3, rows)))
+    z, group = rng.normal(size=rows), rng.integers(0, 40, rows)
+    y = 5 + 0.5 * z + np.log(a) + 2 * np.sqrt(b) + 0.3 * rng.normal(size=rows)
+    kind, year = rng.choice(["flat", "house", "villa"], rows), rng.integers(2001, 2013, rows)
+    columns = {"y": y, "z": z, "a": a, "b": b, "c": c, "kind": kind, "group": group, "year": year}
+    return pd.DataFrame({"id": np.arange(rows), **columns})
+
+
+def write_project(folder, data=None, **settings):
+    """A folder with data.csv and config.yaml. A section in `settings` adds to the default one."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if data is not None:
+        data.to_csv(folder / "data.csv", index=False)
+    config = {
+        "data": {"path": "data.csv", "id": "id", **settings.pop("source", {})},
+        "model": {"formula": "y ~ z + kind", **settings.pop("model", {})},
+        "variables": ["a", "b"],
+        "report": {"formats": [], **settings.pop("report", {})},
+        **settings,
+    }
+    (folder / "config.yaml").write_text(json.dumps(config, ensure_ascii=False), encoding="utf-8")
+    return folder
+
+
+def panjen(folder, *arguments, code=0, env=None):
+    done = subprocess.run(
+        [*PANJEN, *map(str, arguments)],
+        cwd=folder,
+        capture_output=True,
+        text=True,
+        env={**os.environ, **(env or {})},
+    )
+    assert done.returncode == code, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def run_steps(folder):
+    """The rules' functions in order, in this process: the pipeline without Snakemake's start-up."""
+    project = Project.load(folder / "config.yaml")
+    layout, folders = project.layout, project.folders
+    for path in (
+        layout.logs,
+        layout.outcome,
+        *(layout.summary(own).parent for own in folders.values()),
+    ):
+        path.mkdir(parents=True, exist_ok=True)
+    jobs = [
+        ("prepare",),
+        ("split",),
+        *(("aggregate", folders[name]) for name in project.exposures),
+        ("outcome",),
+    ]
+    jobs += [
+        *(("rank", own) for own in folders.values()),
+        ("specify",),
+        ("diagnose",),
+        ("validate",),
+        ("record",),
+    ]
+    for step, *arguments in [*jobs, *(("render", kind) for kind in project.formats), ("publish",)]:
+        run_step(step, project, 1, [layout.log(step)], *arguments)
+    return project
+
+
+def result(folder, name):
+    return json.loads((folder / "results" / name).read_text(encoding="utf-8"))
+
+
+def snapshot(folder, pattern="**/*"):
+    """The bytes of each result, apart from logs and Snakemake's own files."""
+    root = folder / "results"
+    files = (path for path in root.glob(pattern) if path.is_file())
+    return {
+        name: path.read_bytes()
+        for path in files
+        if not (name := path.relative_to(root).as_posix()).startswith((".", "logs"))
+    }
+
+
+class Page(HTMLParser):
+    """The visible text of an HTML file, and its tags."""
+
+    def __init__(self, path):
+        super().__init__()
+        self.pieces, self.tags = [], []
+        self.feed(path.read_text(encoding="utf-8"))
+        self.text = " ".join("".join(self.pieces).split())
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append((tag, dict(attrs)))
+        self.pieces.append(" " * (tag in ("td", "th", "p")))
+
+    def handle_data(self, data):
+        self.pieces.append(data * (self.lasttag != "style"))
+
+
+def pdf_pages(path):
+    from pypdf import PdfReader
+
+    return [" ".join(page.extract_text().split()) for page in PdfReader(path).pages]
