@@ -1,6 +1,5 @@
 """The workflow through Snakemake: what reruns, what leaks, and where it can be run from."""
 
-import json
 import os
 import shutil
 import subprocess
@@ -141,11 +140,9 @@ def test_the_workflow_is_a_module_and_each_job_can_be_a_process(tmp_path):
     panjen(tmp_path / "study", "verify")
 
 
-def test_only_the_documented_lint_remains():
-    done = subprocess.run([*SNAKEMAKE, "--lint", "json"], cwd=ROOT, capture_output=True, text=True)
-    found = json.loads(done.stdout[done.stdout.index("{") :])
-    titles = {lint["title"] for kind in found.values() for item in kind for lint in item["lints"]}
-    assert all(title in (ROOT / "docs/clusters.md").read_text() for title in titles), titles
+def test_the_workflow_passes_the_linter():
+    done = subprocess.run([*SNAKEMAKE, "--lint"], cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 @pytest.mark.parametrize(

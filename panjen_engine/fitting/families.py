@@ -22,6 +22,12 @@ def _special() -> Any:
     return scipy.special
 
 
+def _stats() -> Any:
+    import scipy.stats
+
+    return scipy.stats
+
+
 def _probability(values: Array) -> Array:
     return np.clip(values, EPSILON, 1 - EPSILON)
 
@@ -76,6 +82,7 @@ class Family(ABC):
     title: str
     links: tuple[str, ...]  # the default, which is R's, comes first
     support: str
+    exported: tuple[str, str, str]  # its name in R, statsmodels and Stata
     free_scale = True
     bounds: tuple[float, ...] = ()  # outcomes that a mean can approach but never reach
     theta: float | None = None
@@ -109,12 +116,13 @@ class Family(ABC):
         return total_weight
 
     @abstractmethod
-    def draw(self, rng: np.random.Generator, mu: Array, scale: Any) -> Array:
-        """Simulated outcomes with variance `scale * variance(mu)`."""
+    def distribution(self, mu: Array, scale: Any, trials: Any = 1.0) -> Any:
+        """SciPy's, with variance `scale * variance(mu)`; for the binomial, of the successes."""
 
 
 class Gaussian(Family):
     name, title, support = "gaussian", "Gaussian", "finite"
+    exported = ("gaussian", "Gaussian", "gaussian")
     links = ("identity", "log", "inverse")
 
     def allows(self, y: Array) -> Array:
@@ -135,12 +143,13 @@ class Gaussian(Family):
     def size(self, n_obs: float, total_weight: float) -> float:
         return n_obs
 
-    def draw(self, rng: np.random.Generator, mu: Array, scale: Any) -> Array:
-        return rng.normal(mu, np.sqrt(scale))
+    def distribution(self, mu: Array, scale: Any, trials: Any = 1.0) -> Any:
+        return _stats().norm(mu, np.sqrt(scale))
 
 
 class Gamma(Family):
     name, title, support = "gamma", "Gamma", "positive"
+    exported = ("Gamma", "Gamma", "gamma")
     links = ("inverse", "log", "identity")
 
     def variance(self, mu: Array) -> Any:
@@ -158,12 +167,13 @@ class Gamma(Family):
         exact = shape * (np.log(shape) - 1) - _special().gammaln(shape)
         return np.where(shape < 1e6, exact, super().scale_part(scale) - scale / 12)
 
-    def draw(self, rng: np.random.Generator, mu: Array, scale: Any) -> Array:
-        return rng.gamma(1 / scale, mu * scale)
+    def distribution(self, mu: Array, scale: Any, trials: Any = 1.0) -> Any:
+        return _stats().gamma(1 / scale, scale=mu * scale)
 
 
 class InverseGaussian(Family):
     name, title, support = "inverse_gaussian", "inverse Gaussian", "positive"
+    exported = ("inverse.gaussian", "InverseGaussian", "igaussian")
     links = ("1/mu^2", "inverse", "log", "identity")
 
     def variance(self, mu: Array) -> Any:
@@ -175,8 +185,8 @@ class InverseGaussian(Family):
     def saturated(self, y: Array, precision: Array, trials: Array) -> Array:
         return -1.5 * precision * np.log(y)
 
-    def draw(self, rng: np.random.Generator, mu: Array, scale: Any) -> Array:
-        return rng.wald(mu, 1 / scale)
+    def distribution(self, mu: Array, scale: Any, trials: Any = 1.0) -> Any:
+        return _stats().invgauss(mu * scale, scale=1 / scale)
 
 
 def _log_ratio_term(y: Array, mu: Array) -> Array:
@@ -186,6 +196,7 @@ def _log_ratio_term(y: Array, mu: Array) -> Array:
 
 class Binomial(Family):
     name, title, support = "binomial", "binomial", "between 0 and 1"
+    exported = ("binomial", "Binomial", "binomial")
     links = ("logit", "probit", "cloglog")
     free_scale, bounds = False, (0.0, 1.0)
 
@@ -210,13 +221,13 @@ class Binomial(Family):
         ways = gammaln(trials + 1) - gammaln(yes + 1) - gammaln(no + 1)
         return precision * (ways + _log_ratio_term(yes, trials) + _log_ratio_term(no, trials))
 
-    def draw(self, rng: np.random.Generator, mu: Array, scale: Any) -> Array:
-        trials = np.maximum(np.round(1 / scale), 1).astype(int)
-        return rng.binomial(trials, mu) / trials
+    def distribution(self, mu: Array, scale: Any, trials: Any = 1.0) -> Any:
+        return _stats().binom(np.maximum(np.round(trials), 1), mu)
 
 
 class Poisson(Family):
     name, title, support = "poisson", "Poisson", "zero or more"
+    exported = ("poisson", "Poisson", "poisson")
     links = ("log", "identity", "sqrt")
     free_scale, bounds = False, (0.0,)
 
@@ -232,14 +243,15 @@ class Poisson(Family):
     def saturated(self, y: Array, precision: Array, trials: Array) -> Array:
         return precision * (y * np.log(y + TINY) - y - _special().gammaln(y + 1))
 
-    def draw(self, rng: np.random.Generator, mu: Array, scale: Any) -> Array:
-        return rng.poisson(mu).astype(float)
+    def distribution(self, mu: Array, scale: Any, trials: Any = 1.0) -> Any:
+        return _stats().poisson(mu)
 
 
 class NegativeBinomial(Poisson):
     """Variance mu + mu^2 / theta, with theta by maximum likelihood as in R's MASS::glm.nb."""
 
     name, title = "negative_binomial", "negative binomial"
+    exported = ("MASS::negative.binomial", "NegativeBinomial", "nbinomial")
     theta: float
 
     def __init__(self, theta: float = 1.0) -> None:
@@ -276,8 +288,8 @@ class NegativeBinomial(Poisson):
                 return NegativeBinomial(math.exp(brentq(score, low, high, xtol=1e-9)))
         return NegativeBinomial(MOST_THETA)
 
-    def draw(self, rng: np.random.Generator, mu: Array, scale: Any) -> Array:
-        return rng.negative_binomial(self.theta, self.theta / (self.theta + mu)).astype(float)
+    def distribution(self, mu: Array, scale: Any, trials: Any = 1.0) -> Any:
+        return _stats().nbinom(self.theta, self.theta / (self.theta + mu))
 
 
 FAMILIES: dict[str, Family] = {

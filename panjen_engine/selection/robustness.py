@@ -3,8 +3,8 @@ it hangs on.
 
 All three come from one more pass. The forms' columns and the outcome are taken net of the other
 terms, and their cross-products are summed within cells of rows. A resample is then a weighted sum of
-a few hundred small matrices. For a GLM this uses the quadratic approximation at the smooth's fit,
-anchored at each form's exact score.
+a few hundred small matrices. For a GLM, a form's deviance in a resample is exact at its own
+estimates, and what refitting would gain comes from the quadratic approximation at the smooth's fit.
 """
 
 from bisect import bisect_left
@@ -18,6 +18,7 @@ from panjen_engine.fitting.curves import direction, own_block
 from panjen_engine.fitting.least_squares import LeastSquares
 from panjen_engine.fitting.model import solver_for
 from panjen_engine.fitting.moments import back_substitute, products_by_cell
+from panjen_engine.fitting.scoring import scored_deviances
 from panjen_engine.forms.pieces import pieces_of
 from panjen_engine.selection.choice import EQUAL
 from panjen_engine.selection.entries import Entry
@@ -101,8 +102,8 @@ class _Reduced:
             units = self.problem.frame.levels(column(cluster)).codes
         counts = self.problem.counts
         self.draws_per_cell = 1.0 if cluster else float(counts @ counts / counts.sum())
-        cells = (rng.permutation(int(units.max()) + 1) % CELLS).astype(np.int16)[units]
-        self._accumulate(held[int(bool(self.problem.effects)) :], cells)
+        self.cells = (rng.permutation(int(units.max()) + 1) % CELLS).astype(np.int16)[units]
+        self._accumulate(held[int(bool(self.problem.effects)) :], self.cells)
 
     def _accumulate(self, held: Array, cells: Array) -> None:
         """The cells' cross-products, and what removing each row does to each rival's gap."""
@@ -176,7 +177,11 @@ class _Reduced:
         scores = np.empty((len(entries), resamples))
         for number, entry in enumerate(entries):
             residual = self._fit(entry, grams)
-            misfit = self._misfit(np.einsum("bi,bij,bj->b", residual, grams, residual))
+            squares = np.einsum("bi,bij,bj->b", residual, grams, residual)
+            if not self.problem.regression.is_least_squares:
+                unrefitted = np.einsum("i,bij,j->b", residual[0], grams, residual[0])
+                squares += weights @ self._cell_deviances(entry) - unrefitted
+            misfit = self._misfit(squares)
             exact = entry.score(self.ranking.information_criterion)
             wrong = self._wrong_shape(entry, residual[1:])
             scores[number] = np.where(wrong, np.inf, exact + misfit[1:] - misfit[0])
@@ -185,6 +190,11 @@ class _Reduced:
         return {
             entries[i].name: float(shares[i]) for i in np.argsort(-shares, stable=True) if shares[i]
         }
+
+    def _cell_deviances(self, entry: Entry) -> Array:
+        problem = self.problem
+        deviances = scored_deviances(self.ranking.models[entry.name], problem)
+        return np.bincount(self.cells, problem.row_weights * deviances)
 
     def _wrong_shape(self, entry: Entry, residual: Array) -> Array:
         candidate, model = self.ranking.candidate, self.ranking.models[entry.name]

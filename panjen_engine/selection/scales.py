@@ -237,7 +237,8 @@ def _densities(model: Model, rng: np.random.Generator) -> Densities:
         rows = rng.choice(rows, min(10_000, int(problem.n_obs)), p=problem.counts / problem.n_obs)
     mean = model.regression.link.mean(model.eta[rows])
     scale = fit.dispersion / np.broadcast_to(problem.precision, len(problem))[rows]
-    samples = [problem.y[rows], *(fit.family.draw(rng, mean, scale) for _ in range(REPLICATES))]
+    draws = fit.family.distribution(mean, scale).rvs((REPLICATES, len(rows)), random_state=rng)
+    samples = [problem.y[rows], *draws]
     ends = np.quantile(samples[:2], [0.002, 0.998], axis=1)
     edges = np.linspace(ends.min(), ends.max(), 81)
     kernel = np.exp(-0.5 * (np.arange(-5, 6) / 1.6) ** 2)

@@ -15,7 +15,6 @@ from panjen_engine.fitting.problem import ONE, Problem
 from panjen_engine.fitting.rows import CERTAIN, FittedRows
 from panjen_engine.forms.pieces import Term
 from panjen_engine.tables.arithmetic import Array
-from panjen_engine.validation.prediction import distribution
 
 SHAPIRO_ROWS = 5000  # the most for which its p-value holds
 PERMUTATIONS = 199
@@ -136,7 +135,7 @@ class Diagnostics:
         if family.name == "gaussian":
             return self.influence["standardised"].to_numpy()
         size = problem.row_weights / problem.frequency if family.name == "binomial" else 1.0
-        law = distribution(family, self.mean, self.fit.dispersion / problem.precision, size)
+        law = family.distribution(self.mean, self.fit.dispersion / problem.precision, size)
         y = problem.y if family.free_scale else np.round(problem.y * np.maximum(np.round(size), 1))
         shares = law.cdf(y)
         if not family.free_scale:

@@ -6,28 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from panjen_engine.fitting.families import Family
 from panjen_engine.fitting.model import Model
 from panjen_engine.selection.specification import Specification
 from panjen_engine.selection.two_part import TwoPart, parts_of
 from panjen_engine.tables.arithmetic import Array
 from panjen_engine.tables.frame import Frame
 from panjen_engine.validation.inference import critical_value
-
-
-def distribution(family: Family, mean: Array, scale: Any, trials: Any = 1.0) -> Any:
-    """The SciPy distribution of an outcome; for the binomial, of its count of successes."""
-    from scipy import stats
-
-    theta = family.theta or 1.0
-    return {
-        "gaussian": lambda: stats.norm(mean, np.sqrt(scale)),
-        "gamma": lambda: stats.gamma(1 / scale, scale=mean * scale),
-        "inverse_gaussian": lambda: stats.invgauss(mean * scale, scale=1 / scale),
-        "binomial": lambda: stats.binom(np.maximum(np.round(trials), 1), mean),
-        "poisson": lambda: stats.poisson(mean),
-        "negative_binomial": lambda: stats.nbinom(theta, theta / (theta + mean)),
-    }[family.name]()
 
 
 class _Forecast:
@@ -62,7 +46,7 @@ class _Forecast:
         if model.regression.is_least_squares:
             found = self.eta + stdtrit(self.dof, share) * np.sqrt(scale + self.error**2)
         else:
-            found = distribution(fit.family, model.regression.link.mean(self.eta), scale).ppf(share)
+            found = fit.family.distribution(model.regression.link.mean(self.eta), scale).ppf(share)
         # Past a pole, as for 1/y, the outcome has no bound.
         return np.where(model.scale.has_pole & (found <= 0), np.inf, model.scale.back(found))
 

@@ -9,15 +9,7 @@ from panjen_engine.reporting.exports.flat import Flat
 from panjen_engine.tables.syntax import Expr, build
 from panjen_engine.validation.inference import Estimates
 
-# By our name: R's, statsmodels' and Stata's.
-FAMILIES = {
-    "gaussian": ("gaussian", "Gaussian", "gaussian"),
-    "gamma": ("Gamma", "Gamma", "gamma"),
-    "inverse_gaussian": ("inverse.gaussian", "InverseGaussian", "igaussian"),
-    "binomial": ("binomial", "Binomial", "binomial"),
-    "poisson": ("poisson", "Poisson", "poisson"),
-    "negative_binomial": ("MASS::negative.binomial", "NegativeBinomial", "nbinomial"),
-}
+# By our name: statsmodels' and Stata's.
 LINKS = {
     "identity": ("Identity", "identity"), "log": ("Log", "log"), "sqrt": ("Sqrt", "power 0.5"),
     "inverse": ("InversePower", "power -1"), "1/mu^2": ("InverseSquared", "power -2"),
@@ -86,7 +78,7 @@ def _r(flat: Flat, rows: str, robust: str) -> list[str]:
         f"d${name} <- with(d, as.numeric({printer.write(expr)}))" for name, expr in _derived(flat)
     ]
     formula = "y_ ~ " + (" +\n    ".join(column.name for column in flat.columns) or "1")
-    name = FAMILIES[family.name][0]
+    name = family.exported[0]
     its_family = f'{name}({f"{family.theta!r}, " if family.theta else ""}link = "{link}")'
     arguments = [] if model.regression.is_least_squares else [f"family = {its_family}"]
     tilde = "~" if flat.effects else ""
@@ -156,7 +148,7 @@ def _python(flat: Flat, rows: str, robust: str) -> list[str]:
     else:
         alpha = f", alpha={1 / family.theta!r}" if family.theta else ""
         lines.append(
-            f"family = sm.families.{FAMILIES[family.name][1]}(sm.families.links.{LINKS[link][0]}(){alpha})"
+            f"family = sm.families.{family.exported[1]}(sm.families.links.{LINKS[link][0]}(){alpha})"
         )
         offset = ', offset=d["offset_"]' if flat.offsets else ""
         fit = f'sm.GLM(d["y_"], X, family, var_weights={weights}{offset}).fit(tol=1e-11, {errors})'
@@ -195,7 +187,7 @@ def _stata(flat: Flat, rows: str, robust: str) -> list[str]:
     else:
         command, scale = "glm", f" {1 / family.theta!r}" if family.theta else ""
         options += [
-            f"family({FAMILIES[family.name][2]}{scale})",
+            f"family({family.exported[2]}{scale})",
             f"link({LINKS[link][1]})",
             *["offset(offset_)"] * bool(flat.offsets),
         ]
