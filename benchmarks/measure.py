@@ -64,10 +64,10 @@ def process(*command: Any, folder: Path | None = None, code: int = 0) -> tuple[f
     """The seconds taken, and the peak memory in MB of the largest process among its descendants."""
     # Through a small interpreter, since a child's peak starts at its parent's size.
     meter = (
-        "import resource, subprocess, sys, time; start = time.perf_counter();"
-        "done = subprocess.run(sys.argv[1:], capture_output=True, text=True);"
-        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, done.returncode);"
-        "print(done.stderr[-2000:])"
+        "import resource, subprocess, sys, time; start = time.perf_counter();done ="
+        " subprocess.run(sys.argv[1:], capture_output=True, text=True);print(time.perf_counter() -"
+        " start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss,"
+        " done.returncode);print(done.stderr[-2000:])"
     )
     printed = subprocess.check_output(
         [sys.executable, "-c", meter, *map(str, command)], cwd=folder, text=True
@@ -82,7 +82,7 @@ def targets() -> Rows:
     yield ["Work", "Time", "Peer or yardstick", "Ratio", "Target"]
     for kind, options in inputs.FAMILIES.items():
         data = inputs.plain(MILLION, kind)
-        ours = best_time(lambda: pj.rank(data, FORMULA, "x0", **options).table, 4)  # noqa: B023
+        ours = best_time(lambda: pj.rank(data, FORMULA, "x0", **options).table, 4)
         smooth = min(peers.in_r(["bam", "bam_discrete"], data, FORMULA, "x0", kind))
         nine = peers.glum(data, "y", CONTROLS, "x0", kind)
         work = f"Ten forms, 1,000,000 rows, 20 controls, {kind}"
@@ -103,7 +103,7 @@ def targets() -> Rows:
         ("44 fractional polynomials", {"forms": "fp"}),
         ("10-fold cross-validation", {"criterion": "cv"}),
     ):
-        ours = best_time(lambda: pj.rank(data, FORMULA, "x0", **options))  # noqa: B023
+        ours = best_time(lambda: pj.rank(data, FORMULA, "x0", **options))
         yield within(f"{work}, 1,000,000 rows", ours, "one ranking", one, "4x")
     data = inputs.plain(MILLION, candidates=10)
     ours = best_time(lambda: pj.select(data, FORMULA, inputs.names("x", 10)), 5)
@@ -212,7 +212,10 @@ def pipeline(scratch: Path) -> Rows:
         "weights": "share",
         "aggregate": "mean",
     }
-    script = f"import panjen_engine as pj; pj.rank(pj.read('coarse.parquet'), 'y ~ 1', 'temp', forms=['panjen', 'rcs(5)', 'bins(8)'], table={table})"
+    script = (
+        "import panjen_engine as pj; pj.rank(pj.read('coarse.parquet'), 'y ~ 1', 'temp',"
+        f" forms=['panjen', 'rcs(5)', 'bins(8)'], table={table})"
+    )
     taken, peak = process(sys.executable, "-c", script, folder=scratch)
     yield [
         f"Ranking on a fine table of 100,000,000 rows ({peak:.0f} MB)",
@@ -267,7 +270,7 @@ def _features(scratch: Path, rows: int) -> Iterator[tuple[str, float]]:
         "against the expected shape": {"expect": "decreasing"},
     }
     for name, options in rankings.items():
-        yield f"`rank`, {name}", best_time(lambda: pj.rank(data, formula, "skewed", **options), 1)  # noqa: B023
+        yield f"`rank`, {name}", best_time(lambda: pj.rank(data, formula, "skewed", **options), 1)
     yield "`rank`, heavily tied variable", best_time(lambda: pj.rank(data, formula, "tied"), 1)
     yield (
         "`rank`, factor absorbed",
@@ -281,7 +284,7 @@ def _features(scratch: Path, rows: int) -> Iterator[tuple[str, float]]:
     glms = {**inputs.FAMILIES, "negative binomial": {"family": "negative_binomial"}}
     for kind, options in list(glms.items())[1:]:
         counts = inputs.awkward(rows, "poisson" if kind == "negative binomial" else kind)
-        yield f"`rank`, {kind}", best_time(lambda: pj.rank(counts, formula, "skewed", **options), 1)  # noqa: B023
+        yield f"`rank`, {kind}", best_time(lambda: pj.rank(counts, formula, "skewed", **options), 1)
     positive = inputs.awkward(rows, "gamma")
     yield (
         "`rank_outcome`",

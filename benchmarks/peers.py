@@ -45,7 +45,7 @@ def glum(data: pd.DataFrame, outcome: str, controls: list[str], variable: str, k
         design = design if has_factors else np.asfortranarray(design)
         model = GeneralizedLinearRegressor(family=family, alpha=0, drop_first=True)
         with warnings.catch_warnings(action="ignore"):
-            total += best_time(lambda: model.fit(design, wide[outcome].to_numpy()), 0.3)  # noqa: B023
+            total += best_time(lambda: model.fit(design, wide[outcome].to_numpy()), 0.3)
     return total
 
 

@@ -36,7 +36,10 @@ BATCH = 50
 
 @dataclass(frozen=True)
 class Design:
-    """y = x1 + x2 + f(x3) + e, with f scaled to a standard deviation of 2. `paper` is its Table 3."""
+    """y = x1 + x2 + f(x3) + e, with f scaled to a standard deviation of 2.
+
+    `paper` is its Table 3.
+    """
 
     name: str
     power: float

@@ -1,8 +1,8 @@
 """Numbers against R's, which reference/make.R stored.
 
-Tolerances: 1e-5 points for parametric scores, where both sides have converged. Smooths get 0.1 points,
-since the criterion is nearly flat at its minimum; with a link that is not canonical they get 0.3,
-since our search leaves out a second-order term that mgcv's has.
+Tolerances: 1e-5 points for parametric scores, where both sides have converged. Smooths get 0.1
+points, since the criterion is nearly flat at its minimum; with a link that is not canonical they
+get 0.3, since our search leaves out a second-order term that mgcv's has.
 """
 
 import json

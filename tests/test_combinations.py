@@ -100,7 +100,9 @@ def build(folder, case):
     if case["scale"] == "two_part":
         data["y"], mean = data.y * (rng.random(len(data)) < 0.8), 0.8 * mean
     model = {
-        "formula": f"{'log(y)' if case['scale'] == 'log' else 'y'} ~ {'s(z)' if case['smooth'] else 'z'}",
+        "formula": (
+            f"{'log(y)' if case['scale'] == 'log' else 'y'} ~ {'s(z)' if case['smooth'] else 'z'}"
+        ),
         "family": case["family"],
         "link": "log" if case["family"] in ("gamma", "inverse_gaussian") else None,
         "offset": "0.1 * log(c)" if case["offset"] else None,
@@ -178,9 +180,11 @@ def test_settings_work_together(tmp_path, case):
     predicted = pd.read_csv(tmp_path / "out.csv").prediction
     assert predicted.notna().all()
     assert predicted.mean() == pytest.approx(mean.mean(), rel=0.06)
-    # Steps cannot be concave, so there the variable is rightly left out.
-    if (case["forms"], case["expect"]) != ("bins", "concave"):
+    # Steps cannot be concave, and polynomials turn. If no form has the shape, none can be chosen.
+    if table.allowed.drop("base").any():
         assert stored["forms"]["a"] != "base" and np.corrcoef(predicted, mean)[0, 1] > 0.85
+    else:
+        assert case["expect"] and case["forms"] in ("bins", "poly", "rcs", "lspline")
     assert_allclose(
         sum(result(tmp_path, "data/split.json")[side] for side in ("train", "holdout")), len(data)
     )

@@ -122,9 +122,15 @@ def test_a_spike_finds_a_jump_and_the_form_above_it(data):
 
 @pytest.mark.parametrize(
     ("shift", "form", "reason"),
-    [(0, "log(x)", "undefined at x = 0"), (-1, "1/x", "across x = 0"), (-1, "1/x^2", "across x = 0"),
-     (-1, "sqrt(x)", "at x = -1"), (0, "1/(x - 1.234)^2", "divides by zero"), (-1, "spike(x)", "zero or more")],
-)  # fmt: skip
+    [
+        (0, "log(x)", "undefined at x = 0"),
+        (-1, "1/x", "across x = 0"),
+        (-1, "1/x^2", "across x = 0"),
+        (-1, "sqrt(x)", "at x = -1"),
+        (0, "1/(x - 1.234)^2", "divides by zero"),
+        (-1, "spike(x)", "zero or more"),
+    ],
+)
 def test_an_undefined_form_stays_in_the_table_and_drops_no_rows(data, shift, form, reason):
     table = pj.rank(
         data.assign(zeros=data.zeros + shift), "y ~ z", "zeros", forms=["x", form]

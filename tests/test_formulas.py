@@ -12,8 +12,9 @@ from panjen_engine.tables.arithmetic import evaluate, parse_expression
 
 DATA = simulated(60).assign(x=lambda d: d.c)
 WORDS = (
-    "a b z x kind `a` 1 0 2 -1 0.5 1e400 'flat' + - * / ^ : ~ ( ) , = == > & | ! %in% [ ] . TRUE cv ref k I( c( s( log( "
-    "factor( C( ordered( offset( cbind( ifelse( rcs( poly( bins( fp( lspline( spike( is.na( quantile"
+    "a b z x kind `a` 1 0 2 -1 0.5 1e400 'flat' + - * / ^ : ~ ( ) , = == > & | ! %in% [ ] . TRUE cv"
+    " ref k I( c( s( log( factor( C( ordered( offset( cbind( ifelse( rcs( poly( bins( fp( lspline("
+    " spike( is.na( quantile"
 )
 SOUP = st.lists(st.sampled_from(WORDS.split()), max_size=9).map(" ".join)
 TREES = st.recursive(

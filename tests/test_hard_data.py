@@ -33,8 +33,9 @@ def test_wampler_is_at_least_as_accurate_as_lm(r, name, ratio):
     x, certified = np.arange(21.0), ratio ** np.arange(6)
     data = pd.DataFrame({"x": x, "y": np.round(np.polynomial.polynomial.polyval(x, certified), 5)})
     found = pj.fit(data, "y ~ x + I(x^2) + I(x^3) + I(x^4) + I(x^5)").coefficients
-    # Wampler2's outcomes are not exact in binary. The exact solution for them as stored has 13.2 of the
-    # certified digits, and any more than that, as lm has, are rounding errors that happen to cancel.
+    # Wampler2's outcomes are not exact in binary. The exact solution for them as stored has 13.2 of
+    # the certified digits, and any more than that, as lm has, are rounding errors that happen to
+    # cancel.
     powers = np.array([[Fraction(int(value)) ** k for k in range(6)] for value in x])
     system = powers.T @ np.column_stack([powers, [Fraction(value) for value in data.y]])
     for k in range(6):

@@ -130,8 +130,8 @@ def test_plain_snakemake_shares_its_work_with_panjen_run(tmp_path):
 def test_the_workflow_is_a_module_and_each_job_can_be_a_process(tmp_path):
     write_project(tmp_path / "study", DATA, variables=["a"])
     (tmp_path / "Snakefile").write_text(
-        f'module forms:\n    snakefile: "{ROOT}/workflow/Snakefile"\n    config: {{"panjen": "study/config.yaml"}}\n'
-        "use rule * from forms as forms_*\n"
+        f'module forms:\n    snakefile: "{ROOT}/workflow/Snakefile"\n    config: {{"panjen":'
+        ' "study/config.yaml"}\nuse rule * from forms as forms_*\n'
     )
     done = subprocess.run(
         [*SNAKEMAKE, "--cores", "2", "forms_all"], cwd=tmp_path, capture_output=True, text=True

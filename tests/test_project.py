@@ -14,8 +14,25 @@ from support import ROOT, pdf_pages
 
 from panjen_engine import limits
 
-LAYERS = ["errors", "limits", "progress", "schema", "tables", "forms", "fitting", "selection", "validation",
-          "reporting", "pipeline", "api", "simulation", "commands", "cli", "__init__", "__main__"]  # fmt: skip
+LAYERS = [
+    "errors",
+    "limits",
+    "progress",
+    "schema",
+    "tables",
+    "forms",
+    "fitting",
+    "selection",
+    "validation",
+    "reporting",
+    "pipeline",
+    "api",
+    "simulation",
+    "commands",
+    "cli",
+    "__init__",
+    "__main__",
+]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "examples/README.md"]
 
 
@@ -45,7 +62,8 @@ def test_links_lead_somewhere_and_every_limit_is_stated():
 
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/python.md"])
 def test_the_commands_and_code_of_a_page_run(tmp_path, page):
-    """In order, in a copy of the example, with this environment standing in for the one ./run makes."""
+    """In order, in a copy of the example, with this environment standing in for the one ./run
+    makes."""
     shutil.copytree(ROOT / "data", tmp_path / "data")
     shutil.copy(ROOT / "config.yaml", tmp_path)
     (tmp_path / "run").write_text(

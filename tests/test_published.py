@@ -7,7 +7,10 @@ from numpy.testing import assert_allclose
 
 import panjen_engine as pj
 
-FIRST = "lprice ~ brick + roof_tile + roof_cemen + rebuild70 + rebuild80 + rebuild90 + rebuild00 + y7 + y8 + y9"
+FIRST = (
+    "lprice ~ brick + roof_tile + roof_cemen + rebuild70 + rebuild80 + rebuild90 + rebuild00 + y7 +"
+    " y8 + y9"
+)
 SECOND = "lprice ~ brick + rebuild80 + rebuild90 + rebuild00 + y7 + y8 + y9 + log(area)"
 CUBIC = "price ~ carat + I(carat^2) + I(carat^3)"
 INCREASING = {"carat": {"expect": "increasing", "over": (0.5, 6)}}

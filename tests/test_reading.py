@@ -25,20 +25,25 @@ SAVED = {
     "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "tabs": CLEAN.replace(",", "\t"),
     "thousands": CLEAN.replace("1250.5", '"1,250.5"').replace("-2000000.25", '"-2,000,000.25"'),
-    "european thousands": "id;price;area;region\n007;1.250,5;80;NA\n012;-2.000.000,25;;Møn\n130;3;95;EU\n",
-    "spaces as thousands": CLEAN.replace("1250.5", "1 250.5").replace(
-        "-2000000.25", "−2\u202f000\u202f000.25"
+    "european thousands": (
+        "id;price;area;region\n007;1.250,5;80;NA\n012;-2.000.000,25;;Møn\n130;3;95;EU\n"
     ),
-    "currency": CLEAN.replace("1250.5", "$1250.50")
-    .replace("-2000000.25", '"($2,000,000.25)"')
-    .replace("3.0", "3 €"),
+    "spaces as thousands": (
+        CLEAN.replace("1250.5", "1 250.5").replace("-2000000.25", "−2\u202f000\u202f000.25")
+    ),
+    "currency": (
+        CLEAN.replace("1250.5", "$1250.50")
+        .replace("-2000000.25", '"($2,000,000.25)"')
+        .replace("3.0", "3 €")
+    ),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
     "windows-1252": CLEAN.encode("cp1252"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "title": "Sales, 2020\nExported by hand\n\n" + CLEAN,
-    "empty rows and columns": ",,,,,\n"
-    + "".join(f",{line},\n,,,,,\n\n" for line in CLEAN.splitlines()),
+    "empty rows and columns": (
+        ",,,,,\n" + "".join(f",{line},\n,,,,,\n\n" for line in CLEAN.splitlines())
+    ),
     "stray spaces": CLEAN.replace(",", " , "),
     "letter case": CLEAN.replace("id,price,area,region", "ID,Price,AREA,Region"),
     "repeated header": CLEAN.replace("130,", "id,price,area,region\n130,"),
@@ -231,7 +236,10 @@ def test_r_writes_a_missing_label_bare(tmp_path):
     }
 
 
-CONFIG = "title: Størrelse\ndata: {path: d.csv}\nmodel:\n  formula: class ~ `2019`\nvariables:\n  no: {forms: [fp(-1,2), x], keep: yes}\n  1.10:\n"
+CONFIG = (
+    "title: Størrelse\ndata: {path: d.csv}\nmodel:\n  formula: class ~ `2019`\nvariables:\n  no:"
+    " {forms: [fp(-1,2), x], keep: yes}\n  1.10:\n"
+)
 
 
 @pytest.mark.parametrize(

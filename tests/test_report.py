@@ -118,7 +118,8 @@ def assert_export_agrees(folder, language, monkeypatch, stem="model"):
         estimates = pd.Series(map(float, done.stdout.split()))
     assert len(estimates) >= len(table)
     estimates = estimates.to_numpy()
-    # The exports also estimate an absorbed intercept, or the linear part of a smooth, before the rest.
+    # The exports also estimate an absorbed intercept, or the linear part of a smooth, before the
+    # rest.
     found = (
         np.append(estimates[:1], estimates[len(estimates) - len(table) + 1 :])
         if "Intercept" in set(table.term)

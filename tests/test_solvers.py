@@ -62,6 +62,20 @@ def test_glms_started_from_a_subsample_end_at_the_maximum(large, family):
         assert models[form].fit.deviance == pytest.approx(expected.deviance, abs=1e-4)
 
 
+@pytest.mark.parametrize(("outcome", "family"), [("y", "gaussian"), ("poisson", "poisson")])
+def test_a_factor_kept_as_codes_gives_what_its_dummies_do(monkeypatch, outcome, family):
+    data, found = with_outcomes(6000), []
+    for fewest in (24, 1000):
+        monkeypatch.setattr("panjen_engine.fitting.design.FEWEST_CODED_LEVELS", fewest)
+        spec = pj.select(
+            data, f"{outcome} ~ z + factor(group) + kind", ["a"], family=family, weights="w"
+        )
+        ranking = spec.rankings["a"]
+        tables = (ranking.table.bic, spec.model.summary("hc3").se, spec.intervals(data).mean_low)
+        found.append(np.concatenate([*tables, list(ranking.robustness().wins.values())]))
+    assert_allclose(*found, rtol=1e-6)
+
+
 def test_the_number_of_cores_changes_no_digit(large):
     tables = []
     for cores in (1, 3):

@@ -246,9 +246,15 @@ def test_two_parts_get_their_own_forms_and_predict_as_one(tmp_path):
 
 @pytest.mark.parametrize(
     ("formula", "options"),
-    [("log(y) ~ z * kind + s(c)", {}), ("y ~ ordered(year) + s(z, c)", {"family": "gamma", "link": "log"}),
-     ("round(y) ~ z", {"family": "negative_binomial", "absorb": ["group", "kind:year"], "offset": "log(c)"})],
-)  # fmt: skip
+    [
+        ("log(y) ~ z * kind + s(c)", {}),
+        ("y ~ ordered(year) + s(z, c)", {"family": "gamma", "link": "log"}),
+        (
+            "round(y) ~ z",
+            {"family": "negative_binomial", "absorb": ["group", "kind:year"], "offset": "log(c)"},
+        ),
+    ],
+)
 def test_a_stored_specification_predicts_the_same(tmp_path, formula, options):
     data = simulated()
     spec = pj.select(data, formula, {"a": {"forms": "rcs(4)"}, "b": {}}, **options)

@@ -142,9 +142,10 @@ def _shaped_problem(
         )
         for name, shape in expect.items()
     }
-    return pose_on_complete_rows(
-        arguments.regression_for(frame, formula, options), frame, columns
-    ), expected
+    return (
+        pose_on_complete_rows(arguments.regression_for(frame, formula, options), frame, columns),
+        expected,
+    )
 
 
 def _information_criterion(criterion: str) -> str:

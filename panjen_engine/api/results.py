@@ -62,7 +62,8 @@ class EffectCurves(_Shown, effects.EffectCurves):
 
 
 class Model(fitted.Model):
-    """`errors` is robust, classical, hc0 to hc3, cluster or bootstrap; `cluster` overrides the model's."""
+    """`errors` is robust, classical, hc0 to hc3, cluster or bootstrap; `cluster` overrides the
+    model's."""
 
     @cached_property
     def _exact(self) -> fitted.Model:
@@ -134,7 +135,8 @@ class Ranking(_Shown, ranking.Ranking):
 
     @using_cores()
     def robustness(self, cluster: str | None = None, seed: int = 1) -> robustness.Robustness:
-        """How often each form wins in resamples, the test against the smooth, and influential rows."""
+        """How often each form wins in resamples, the test against the smooth, and influential
+        rows."""
         default = (*self.problem.regression.cluster, self.rules.folds.group)[0]
         return robustness.examine(self, cluster or default, seed)
 
@@ -252,7 +254,10 @@ class PowerGrid(_Shown, box_cox.PowerGrid):
 
     def _display(self) -> display.Display:
         best: Mapping[str, float] = self.best
-        note = f"Lowest at outcome power {best['outcome_power']:g}, covariate power {best['covariate_power']:g}."
+        note = (
+            f"Lowest at outcome power {best['outcome_power']:g}, covariate power"
+            f" {best['covariate_power']:g}."
+        )
         return display.Display("Mean squared error in the outcome's units", self.mse, note)
 
 

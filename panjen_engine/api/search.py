@@ -56,8 +56,8 @@ def split(
     """Training and held-out rows, by a seeded hash of `group`, of `id`, or of each row's values.
 
     With `time`, the rows from `cutoff` on are held out, or else the latest periods. Both tables
-    carry a note in `attrs`, from which `select` learns the held-out covariates' range and the folds,
-    and `validate` the cluster.
+    carry a note in `attrs`, from which `select` learns the held-out covariates' range and the
+    folds, and `validate` the cluster.
     """
     cutoff = None if cutoff is None else label_of(cutoff)
     frame, rule = Frame(data), Split(holdout, seed, as_names(id), group, time, cutoff)

@@ -41,7 +41,8 @@ def check_project(project: Project) -> None:
     for problem in pose_parts(config.model.parts, train, config.variables, elsewhere).values():
         regression = problem.regression
         say(
-            f"\n{regression.formula.text}  ({regression.family.title}, {regression.link.name} link)",
+            f"\n{regression.formula.text}  ({regression.family.title}, {regression.link.name}"
+            " link)",
             bold=True,
         )
         lines = []

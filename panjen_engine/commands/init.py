@@ -74,7 +74,8 @@ def write_config(
                 indent=f"{role.capitalize() + 's' * (role != 'unused')}: ".ljust(12),
             )
     say(
-        f"\nWrote {output}. Read its comments, then run: panjen run{'' if str(output) == 'config.yaml' else f' {output}'}"
+        f"\nWrote {output}. Read its comments, then run: panjen"
+        f" run{'' if str(output) == 'config.yaml' else f' {output}'}"
     )
 
 
@@ -111,7 +112,10 @@ def _model_for(frame: Frame, outcome: str) -> dict[str, tuple[str, str]]:
         return {
             "two_part": (
                 "true",
-                f"{(y == 0).mean():.0%} of the outcomes are zero: model any or none, then the log of the amount",
+                (
+                    f"{(y == 0).mean():.0%} of the outcomes are zero: model any or none, then the"
+                    " log of the amount"
+                ),
             )
         }
     if y.min() > 0:
@@ -160,7 +164,8 @@ def _guess(frame: Frame, name: str, has_id: bool) -> Guess:
         return Guess(
             name,
             "unused",
-            f"it is numbers but for {stray.iloc[0]!r} in row {stray.index[0]}: correct that, or list it under data.missing",
+            f"it is numbers but for {stray.iloc[0]!r} in row {stray.index[0]}: correct that, or"
+            " list it under data.missing",
         )
     is_code = is_whole and bool(ID_WORD.search(name))
     is_serial = is_number and is_whole and np.ptp(numbers) == len(frame) - 1
@@ -242,8 +247,14 @@ def _config_text(
     formula = f"{column(outcome).text} ~ {' + '.join(map(term, by_role['control'])) or '1'}"
     identity = [f"  id: {_quoted(g.name)}  {_remark(g.reason)}" for g in by_role["id"]]
     lines = [
-        "# These guesses come from each column alone. How the outcome relates to them was not looked at.",
-        "# Settle them before the first run: the report counts each specification tried on the holdout.",
+        (
+            "# These guesses come from each column alone. How the outcome relates to them was not"
+            " looked at."
+        ),
+        (
+            "# Settle them before the first run: the report counts each specification tried on the"
+            " holdout."
+        ),
         f"title: {_quoted(f'Functional forms for {outcome}')}",
         "",
         "data:",
@@ -259,7 +270,10 @@ def _config_text(
         f"  formula: {_quoted(formula)}",
         *(f"  {key}: {value}  {_remark(reason)}" for key, (value, reason) in model.items()),
         "",
-        "# The continuous columns, whose forms are ranked. Remove any that follow from the outcome.",
+        (
+            "# The continuous columns, whose forms are ranked. Remove any that follow from the"
+            " outcome."
+        ),
         "# Each can take settings, such as {expect: increasing, label: living area, unit: sq ft}.",
         "variables:",
         *(
@@ -270,7 +284,10 @@ def _config_text(
         *(_remark(f"  {g.name}: {g.reason}") for g in by_role["unused"]),
         "",
         "selection: {criterion: bic}  # or aic, or cv",
-        "split: {holdout: 0.3, seed: 1}  # add group: COLUMN to hold out whole groups, or time: COLUMN",
+        (
+            "split: {holdout: 0.3, seed: 1}  # add group: COLUMN to hold out whole groups, or time:"
+            " COLUMN"
+        ),
         "report: {formats: [html, pdf]}",
         "output: results",
     ]

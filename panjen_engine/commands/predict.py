@@ -65,7 +65,8 @@ def predict_file(
     flagged, missing = int((found["flag"] != "").sum()), int(found["prediction"].isna().sum())
     source = "training fit" if stored.fitted_on == "training" else "refit on all rows"
     print(
-        f"{counted(len(found), 'row')} from the {source}: {flagged:,} flagged, {missing:,} with no prediction.",
+        f"{counted(len(found), 'row')} from the {source}: {flagged:,} flagged, {missing:,} with no"
+        " prediction.",
         file=sys.stderr,
     )
 
@@ -81,7 +82,8 @@ def _chosen_fit(path: Path, fit: str | None) -> StoredSpecification:
     other = read_specification(beside) if beside.is_file() else None
     if other is None or other.specification.formula != stored.specification.formula:
         raise ConfigError(
-            f"--fit {fit} needs the {beside.name} of the same run beside {path.name}. Copy it there."
+            f"--fit {fit} needs the {beside.name} of the same run beside {path.name}. Copy it"
+            " there."
         )
     return other
 

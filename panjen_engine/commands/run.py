@@ -110,7 +110,8 @@ def _print(project: Project, report: Report, summary: dict[str, Any]) -> None:
     say(sentence, indent="  ")
     for change in summary["changed_forms"]:
         say(
-            f"{change['variable']} changed from {change['before'] or 'nothing'} to {change['after'] or 'nothing'}.",
+            f"{change['variable']} changed from {change['before'] or 'nothing'} to"
+            f" {change['after'] or 'nothing'}.",
             indent="  * ",
         )
     for alert in summary["alerts"]:

@@ -163,7 +163,8 @@ class Projector:
             previous, squared = squared, (residual**2).sum(axis=0)
             direction = residual + np.divide(squared, previous, zeros, where=active) * direction
         raise DataError(
-            "The absorbed effects overlap too little to be told apart. Absorb fewer or coarser ones."
+            "The absorbed effects overlap too little to be told apart. Absorb fewer or coarser"
+            " ones."
         )
 
     def leverage(self) -> Array | None:

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 
+from panjen_engine.fitting.blocks import Block
 from panjen_engine.fitting.cores import map_tasks
 from panjen_engine.fitting.factors import Factor
 from panjen_engine.forms.pieces import Numeric, Piece
@@ -17,6 +18,7 @@ from panjen_engine.tables.frame import Frame, Rows, Scope
 BLOCK_ROWS = 21_846
 BLOCK_VALUES = 4_000_000
 TASK_ROWS = 3 * BLOCK_ROWS
+FEWEST_CODED_LEVELS, FEWEST_CODED_ROWS = 24, 5000  # below these, dummies are as quick
 KEPT_BYTES = 400e6
 
 
@@ -61,6 +63,8 @@ class Design:
             some = self.block(slice(0, len(frame), len(frame) // 256 + 1))
             centre = np.nan_to_num(np.sort(some)[:, some.shape[1] // 2], posinf=0, neginf=0)
             centre[0] = 0.0
+            for piece, span in zip(self.pieces, self.spans, strict=True):
+                centre[span] *= not isinstance(piece, Factor)  # so that it can stay as codes
         self.centre = centre
 
     def block(self, rows: Rows, buffer: Array | None = None) -> Array:
@@ -100,22 +104,56 @@ class Design:
         tasks = [starts[first : first + per_task] for first in range(0, len(starts), per_task)]
         return reduce(combine, map_tasks(lambda task: reduce(combine, results(task)), tasks, total))
 
-    def by_row(self, work: Callable[[Array, slice], Array], *shape: int) -> Array:
+    @cached_property
+    def _coded(self) -> tuple["Design", Array, slice] | None:
+        """The design without its largest factor, and that factor's codes and columns."""
+        options = [
+            (len(piece.levels), position, piece)
+            for position, piece in enumerate(self.pieces)
+            if isinstance(piece, Factor) and piece.coding == "treatment"
+        ]
+        if len(self.frame) < FEWEST_CODED_ROWS or not options:
+            return None
+        levels, position, factor = max(options)
+        span = self.spans[position]
+        if levels < FEWEST_CODED_LEVELS or self.centre[span].any():
+            return None
+        others = self.pieces[:position] + self.pieces[position + 1 :]
+        rest = Design(self.frame, others, np.delete(self.centre, span))
+        rest.kept = self.kept
+        return rest, np.maximum(factor.codes(self.frame), 0), span
+
+    def scan_blocks(
+        self, work: Callable[[Block, slice], Any], dense: bool = False, fewest_rows: int = 0
+    ) -> Any:
+        """As `scan`, for work that needs only a `Block`'s products.
+
+        `dense` spells out all columns.
+        """
+        if dense or self._coded is None:
+            return self.scan(lambda block, rows: work(Block(block), rows), None, fewest_rows)
+        rest, codes, span = self._coded
+        return rest.scan(
+            lambda block, rows: work(Block(block, codes[rows], span), rows), None, fewest_rows
+        )
+
+    def by_row(self, work: Callable[[Block, slice], Array], *shape: int) -> Array:
         """Gather what `work` returns for each block into an array of (*shape, rows)."""
         gathered = np.empty((*shape, len(self.frame)))
 
-        def fill(block: Array, rows: slice) -> None:
+        def fill(block: Block, rows: slice) -> None:
             gathered[..., rows] = work(block, rows)
 
         if len(self.frame):
-            self.scan(fill)
+            self.scan_blocks(fill)
         return gathered
 
     def times(self, coefficients: Array) -> Array:
-        return self.by_row(lambda block, rows: coefficients @ block, *coefficients.shape[:-1])
+        return self.by_row(lambda block, rows: block.times(coefficients), *coefficients.shape[:-1])
 
     def keep_computed(self, earlier: dict[str, Array]) -> None:
-        """Hold the columns that take arithmetic, while they fit, for a fit that makes many passes."""
+        """Hold the columns that take arithmetic, while they fit, for a fit that makes many
+        passes."""
         room = KEPT_BYTES / (8 * len(self.frame))
         for piece in self.pieces:
             plain = isinstance(piece, Numeric) and piece.expr.kind == "name"

@@ -89,10 +89,14 @@ class Fit:
         return back_substitute(self.triangle, block[self.kept], transposed=True)
 
     @cached_property
+    def whitener(self) -> Array:
+        """`whiten` as a matrix."""
+        return self.whiten(np.eye(len(self.centre)))
+
+    @cached_property
     def bread(self) -> Array:
         """(X'WX + penalty)^-1 over all columns, zero for those not estimated."""
-        root = self.whiten(np.eye(len(self.centre)))
-        return root.T @ root
+        return self.whitener.T @ self.whitener
 
 
 def column_names(pieces: tuple[Piece, ...]) -> list[str]:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from panjen_engine.fitting import penalty
+from panjen_engine.fitting.blocks import Block
 from panjen_engine.fitting.design import Design, store_costly
 from panjen_engine.fitting.families import FAMILIES, NegativeBinomial
 from panjen_engine.fitting.fit import Fit, FitFailed, column_names, scattered, solving_order
@@ -172,17 +173,17 @@ class _Search:
         problem, family = self.problem, self.family
         eta, weights, scores = np.empty((3, len(problem)))
 
-        def work(block: Array, rows: slice) -> tuple[Any, Any, Array]:
-            np.add(coefficients @ block, self._known_part(effects, rows), out=eta[rows])
+        def work(block: Block, rows: slice) -> tuple[Any, Any, Array]:
+            np.add(block.times(coefficients), self._known_part(effects, rows), out=eta[rows])
             mu, weights[rows], residuals = working(problem, family, eta[rows], rows)
             np.multiply(weights[rows], residuals, out=scores[rows])
             unit = family.unit_deviance(problem.y[rows], mu)
             deviance = unit.sum() if problem.weights is None else unit @ problem.weights[rows]
             if not family.allows_means(mu):
                 deviance = np.inf
-            return deviance, scores[rows] @ residuals, block @ scores[rows]
+            return deviance, scores[rows] @ residuals, block.against(scores[rows])
 
-        deviance, pearson, gradient = self.design.scan(work)
+        deviance, pearson, gradient = self.design.scan_blocks(work)
         if np.isfinite(deviance) and not np.isfinite(gradient).all():
             deviance = np.inf
         deviance = deviance if np.isfinite(deviance) else np.inf
@@ -276,18 +277,18 @@ class _Search:
         spare = problem.n_obs - self.absorbed - solution.edf
         price = point.deviance / max(spare, 1) if self.family.free_scale else 1.0
 
-        def work(block: Array, rows: slice) -> Array:
+        def work(block: Block, rows: slice) -> Array:
             weights = point.weights[rows]
             slope, observed = rates(
                 problem, self.family, point.eta[rows], weights, point.scores[rows], rows
             )
-            probed = probes @ self.moments.within(block, rows)
+            probed = block.times(probes)
             edf_per_weight = np.einsum("ij,ij->j", probed[:-1], probed[:-1])
-            return block @ (
+            return block.against(
                 2 * price * edf_per_weight * slope + 2 * (observed - weights) * probed[-1]
             )
 
-        return np.nan_to_num(self.design.scan(work))
+        return np.nan_to_num(self.moments.scan_within(work))
 
     def _descend(
         self, point: Point, coefficients: Array, effects: Array | None, penalties: Array

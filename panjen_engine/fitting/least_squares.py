@@ -17,6 +17,9 @@ PERFECT = 1e-13  # of the outcome's length: residuals below this are rounding er
 
 
 class LeastSquares:
+    moments: Moments
+    _spans: dict[str, slice]
+
     def __init__(
         self,
         problem: Problem,

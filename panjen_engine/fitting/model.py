@@ -240,6 +240,7 @@ def fit_model(problem: Problem, terms: Terms, solver: Solver | None = None) -> M
 def check_outcome_varies(problem: Problem) -> None:
     if problem.y.min() == problem.y.max():
         raise DataError(
-            f"The outcome {problem.regression.outcome.text} has the same value in all "
-            f"{len(problem):,} rows used, so there is nothing to explain. Check the column and filter."
+            f"The outcome {problem.regression.outcome.text} has the same value in all"
+            f" {len(problem):,} rows used, so there is nothing to explain. Check the column and"
+            " filter."
         )

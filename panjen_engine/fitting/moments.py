@@ -4,12 +4,15 @@ Cross-products are fast, but square the condition number. Each subset is checked
 digits would be left it is taken from a QR decomposition of the rows instead.
 """
 
+from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
 from panjen_engine.fitting.absorb import Projector
+from panjen_engine.fitting.blocks import Block
 from panjen_engine.fitting.design import Design
 from panjen_engine.tables.arithmetic import Array
 from panjen_engine.tables.frame import Rows
@@ -42,7 +45,9 @@ class Moments:
         if self.first_new == design.width and not projector:
             products, sums = np.empty((0, design.width)), np.empty(0)
         else:
-            products, sums = design.scan(self._products, fewest_rows=min(2 * levels, 2**18))
+            products, sums = design.scan_blocks(
+                self._products, bool(projector), min(2 * levels, 2**18)
+            )
         if known is not None:
             products = np.block([[known, products[:, : len(known)].T], [products]])
         self.gram = self.products = products
@@ -54,14 +59,26 @@ class Moments:
             self.level_fits = projector.solve(self.sums)
             self.gram = self.gram - self.sums.T @ self.level_fits
 
-    def _products(self, block: Array, rows: slice) -> tuple[Array, Array | None]:
-        sums = None
+    def _products(self, block: Block, rows: slice) -> tuple[Array, Array | None]:
+        sums, weights = None, None if self.weights is None else self.weights[rows]
         if self.projector:
-            weighted = block if self.weights is None else block * self.weights[rows]
-            sums = self.projector.effects.sums(weighted, rows)
-        if self.weights is not None:
-            block *= np.sqrt(self.weights[rows])
-        return block[self.first_new :] @ block.T, sums
+            sums = self.projector.effects.sums(
+                block.dense if weights is None else block.dense * weights, rows
+            )
+        return block.products(weights, self.first_new), sums
+
+    def scan_within(self, work: Callable[[Block, slice], Any]) -> Any:
+        """`Design.scan_blocks`, net of the absorbed effects, with columns that are not finite
+        zeroed."""
+        is_dense = bool(self.projector) or not self.finite.all()
+
+        def netted(block: Block, rows: slice) -> Any:
+            if is_dense:
+                block.dense[~self.finite] = 0
+                self.within(block.dense, rows)
+            return work(block, rows)
+
+        return self.design.scan_blocks(netted, is_dense)
 
     def within(self, block: Array, rows: Rows) -> Array:
         """A block net of the absorbed effects, in place."""
@@ -90,14 +107,13 @@ class Moments:
         combination = np.zeros(self.design.width)
         combination[columns] = np.append(-back_substitute(upper, projected), 1)
 
-        def work(block: Array, rows: slice) -> tuple[Array, float]:
-            block = self.within(block, rows)
+        def work(block: Block, rows: slice) -> tuple[Array, float]:
             extended = combination.astype(np.longdouble) if self.is_small else combination
-            residuals = (extended @ block).astype(float)
+            residuals = block.times(extended).astype(float)
             weighted = residuals if self.weights is None else residuals * self.weights[rows]
-            return block @ weighted, weighted @ residuals
+            return block.against(weighted), weighted @ residuals
 
-        gradient, squares = self.design.scan(work)
+        gradient, squares = self.scan_within(work)
         correction = back_substitute(upper, gradient[columns[:-1]], transposed=True)
         triangle[:, -1] = np.append(
             projected + correction, np.sqrt(max(squares - correction @ correction, 0))

@@ -170,8 +170,9 @@ def finite_values(frame: Frame, expr: Expr, remedy: str = "") -> Array:
         row = frame.take(np.array([np.argmin(finite)]))
         inputs = (f"{name} is {row.levels(column(name)).labels[0]}" for name in expr.variables)
         raise DataError(
-            f"{expr.text} is undefined in {counted((~finite).sum(), 'row')}, such as where "
-            f"{' and '.join(inputs)}. {remedy or 'Change the expression, or filter those rows out.'}"
+            f"{expr.text} is undefined in {counted((~finite).sum(), 'row')}, such as where"
+            f" {' and '.join(inputs)}."
+            f" {remedy or 'Change the expression, or filter those rows out.'}"
         )
     return values
 

@@ -1,9 +1,12 @@
 """What a fit says about each of its own rows: residuals and leverage."""
 
+from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from panjen_engine.fitting.blocks import Block
 from panjen_engine.fitting.model import Model
 from panjen_engine.fitting.moments import Moments
 from panjen_engine.tables.arithmetic import Array
@@ -13,7 +16,8 @@ CERTAIN = 1 - 1e-8  # leverage from which a row is fitted by a coefficient of it
 
 
 class FittedRows:
-    """`weights` and `residuals` are the working ones, which for least squares are the plain ones."""
+    """`weights` and `residuals` are the working ones, which for least squares are the plain
+    ones."""
 
     def __init__(self, model: Model) -> None:
         self.model, self.problem = model, model.sample
@@ -28,6 +32,10 @@ class FittedRows:
     def within(self, block: Array, rows: Rows) -> Array:
         return self.moments.within(block, rows) if self.moments else block
 
+    def scan(self, work: Callable[[Block, slice], Any]) -> Any:
+        """Over the design's blocks, net of any absorbed effects."""
+        return self.moments.scan_within(work) if self.moments else self.design.scan_blocks(work)
+
     @cached_property
     def effect_leverage(self) -> Array | None:
         """The absorbed effects' part of the leverage; None if they are too many to find it."""
@@ -37,16 +45,16 @@ class FittedRows:
     def leverage(self) -> Array:
         """Of one observation, where a row stands for several."""
         fit = self.model.fit
-        whitener = fit.whiten(np.eye(len(fit.centre)))
+        lengths = np.empty(len(self.problem))
 
-        def squared_length(block: Array, rows: slice) -> Array:
-            whitened = whitener @ self.within(block, rows)
-            return np.einsum("ij,ij->j", whitened, whitened)
+        def fill(block: Block, rows: slice) -> None:
+            lengths[rows] = block.squared_lengths(fit.whitener)
 
+        self.scan(fill)
         effects = self.effect_leverage
         if effects is None:  # too many to factorise: each row gets their average
             effects = np.full(len(self.problem), (fit.rank - len(fit.kept)) / len(self.problem))
-        own = self.weights * self.design.by_row(squared_length)
+        own = self.weights * lengths
         return np.minimum((own + effects) / self.problem.frequency, 1.0)
 
     @cached_property

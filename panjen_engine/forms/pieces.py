@@ -1,4 +1,7 @@
-"""The columns of a design. A piece has finished learning, and gives the same columns on any rows."""
+"""The columns of a design.
+
+A piece has finished learning, and gives the same columns on any rows.
+"""
 
 from __future__ import annotations
 

@@ -110,7 +110,8 @@ def _compare_part(
         {"term": term, "before": then["estimate"], "after": now["estimate"],
          "in_errors": (now["estimate"] - then["estimate"]) / then["se"]}
         for term, now in after["coefficients"].items()
-        if same_scale and (then := before["coefficients"].get(term)) and then["se"] and now["estimate"] is not None
+        if same_scale and (then := before["coefficients"].get(term))
+        if then["se"] and now["estimate"] is not None
     ]  # fmt: skip
     coefficients.sort(key=lambda row: -abs(row["in_errors"]))
     return {
@@ -122,7 +123,8 @@ def _compare_part(
 
 
 def _curve_movement(old: Specification, new: Specification, name: str) -> float:
-    """The largest gap between the two training curves, on the model's scale, where both have data."""
+    """The largest gap between the two training curves, on the model's scale, where both have
+    data."""
     (low, high), (other_low, other_high) = old.ranges[name], new.ranges[name]
     points = np.linspace(max(low, other_low), min(high, other_high), 201)
     gap = contribution(new.model, name, points) - contribution(old.model, name, points)

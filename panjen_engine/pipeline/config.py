@@ -125,7 +125,10 @@ class SplitSection(Section):
     time: str | None = None
     """Hold out the latest periods of this column."""
     cutoff: str | None = None
-    """With `time`, the first period held out. Without it, the first run fixes one from `holdout`."""
+    """With `time`, the first period held out.
+
+    Without it, the first run fixes one from `holdout`.
+    """
 
 
 class Report(Section):
@@ -193,7 +196,8 @@ class Config(Search):
         known = [*self.variables, *model.regression.formula.control_variables]
         if model.focus and model.focus not in known and model.focus.partition("[")[0] not in known:
             raise ConfigError(
-                f"model.focus is {model.focus!r}, which is not in the model. {suggestion(model.focus, known)}"
+                f"model.focus is {model.focus!r}, which is not in the model."
+                f" {suggestion(model.focus, known)}"
             )
         return self
 

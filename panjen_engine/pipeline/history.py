@@ -1,4 +1,7 @@
-"""results/history: one JSON file for each run that computed something. Files are only ever added."""
+"""results/history: one JSON file for each run that computed something.
+
+Files are only ever added.
+"""
 
 import os
 from datetime import UTC, datetime

@@ -18,7 +18,8 @@ MODULES = {
 
 
 def run_step(step: str, project: Project, threads: int, log: Any, *arguments: str) -> None:
-    """Steps are imported here and not by the Snakefile, so that a run with nothing to do is quick."""
+    """Steps are imported here and not by the Snakefile, so that a run with nothing to do is
+    quick."""
     path = Path(log[0])
     try:
         path.write_text("")

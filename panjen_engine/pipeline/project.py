@@ -59,7 +59,8 @@ class Project:
 
     @classmethod
     def for_workflow(cls, settings: Mapping[str, Any]) -> "Project":
-        """From Snakemake's `config`: the path of a config file under "panjen", or the config itself.
+        """From Snakemake's `config`: the path of a config file under "panjen", or the config
+        itself.
 
         Results are named relative to Snakemake's working directory. With "replay" they go there,
         and no report is rendered.
@@ -127,7 +128,8 @@ class Project:
         for path in paths:
             if path.resolve().is_relative_to(self.layout.root.resolve()):
                 raise ConfigError(
-                    f"{path} is inside the results folder, where a run could replace it. Move it, or change output."
+                    f"{path} is inside the results folder, where a run could replace it. Move it,"
+                    " or change output."
                 )
         return {
             Path(os.path.relpath(path, self.folder)).as_posix(): digests.file_digest(path)
@@ -173,16 +175,19 @@ class Project:
         return {
             "data": self.data_files,
             "other_files": {**self.external_files, **self.report_files},
-            "config": digests.file_digest(self.source)
-            if self.source
-            else digests.value_digest(settings),
+            "config": (
+                digests.file_digest(self.source) if self.source else digests.value_digest(settings)
+            ),
             "baseline": self.incumbents,
             "engine": digests.engine_digest(),
             "templates": digests.templates_digest(),
         }
 
     def settings(self, rule: str, folder: str | None = None) -> str:
-        """A hash of what a rule reads besides its input files. Snakemake reruns it if this changes."""
+        """A hash of what a rule reads besides its input files.
+
+        Snakemake reruns it if this changes.
+        """
         config, name = self.config, self.variable_in(folder) if folder else ""
         tables = {name: variable.table for name, variable in config.variables.items()}
         fitting = [config.model.model_dump(include=FITTING), list(tables), config.split]

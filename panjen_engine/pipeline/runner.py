@@ -110,7 +110,8 @@ def _check_folder(layout: Layout) -> None:
     )
     if taken := [path for path in replaced if path.exists()]:
         raise InputError(
-            f"{taken[0]} was not made by a run, which would replace it. Choose another output folder."
+            f"{taken[0]} was not made by a run, which would replace it. Choose another output"
+            " folder."
         )
 
 
@@ -190,5 +191,6 @@ def _failure(layout: Layout, log: Path) -> Exception:
         next(filter(None, [*messages, log.read_text(encoding="utf-8")]), "").strip().splitlines()
     )
     return RunError(
-        f"The run failed: {(last_lines or ['it was killed'])[-1].strip()}\nThe details are in {layout.logs}."
+        f"The run failed: {(last_lines or ['it was killed'])[-1].strip()}\nThe details are in"
+        f" {layout.logs}."
     )

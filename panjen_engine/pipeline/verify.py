@@ -55,7 +55,8 @@ def verify(layout: Layout, replay: bool, progress: runner.Progress) -> Findings:
         files |= sources
     elif replay:
         raise DataError(
-            f"A replay needs the config and data, and there is no {record['config_file']} from {layout.root}."
+            f"A replay needs the config and data, and there is no {record['config_file']} from"
+            f" {layout.root}."
         )
     else:
         notes.append("The config is not where it was, so it and the data were not checked.")

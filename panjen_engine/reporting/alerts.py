@@ -23,7 +23,8 @@ def alerts(report: Report) -> list[str]:
     line = report.prediction.get("line", {})
     if line.get("slope_high") is not None and (line["slope_high"] < 0.9 or line["slope_low"] > 1.1):
         found.append(
-            f"Held-out predictions are miscalibrated: observed on predicted has a slope of {fixed(line['slope'], 2)}, not 1."
+            "Held-out predictions are miscalibrated: observed on predicted has a slope of"
+            f" {fixed(line['slope'], 2)}, not 1."
         )
     return found
 
@@ -32,13 +33,15 @@ def _about_the_ledger(report: Report) -> Iterator[str]:
     ledger = report.audit["ledger"]
     if ledger["on_this_data"] > 1:
         yield (
-            f"{ledger['on_this_data']} different specifications have been scored on this same data and "
-            "holdout. If the config was edited after seeing those results, the holdout is no longer unseen."
+            f"{ledger['on_this_data']} different specifications have been scored on this same data"
+            " and holdout. If the config was edited after seeing those results, the holdout is no"
+            " longer unseen."
         )
     if ledger["other_splits"]:
         yield (
-            f"The split has changed ({joined(ledger['split_changes'])}): earlier runs used "
-            f"{counted(ledger['other_splits'], 'other split')}, so rows now held out may have shaped the analysis."
+            f"The split has changed ({joined(ledger['split_changes'])}): earlier runs used"
+            f" {counted(ledger['other_splits'], 'other split')}, so rows now held out may have"
+            " shaped the analysis."
         )
 
 
@@ -52,9 +55,15 @@ def _about_the_rows(report: Report) -> Iterator[str]:
     share = sum(lost.values()) / (sample["used"] + sum(lost.values()))
     if share > MANY_DROPPED:
         reason = max(lost, key=lambda reason: lost[reason])
-        yield f"{percent(share)} of the rows were dropped as incomplete; the largest loss is {counted(lost[reason], 'row')}: {reason}."
+        yield (
+            f"{percent(share)} of the rows were dropped as incomplete; the largest loss is"
+            f" {counted(lost[reason], 'row')}: {reason}."
+        )
     if (unscored := report.prediction.get("unscored", 0)) > 0.05 * report.split["holdout"]:
-        yield f"{counted(unscored, 'held-out row')} could not be scored, having a level that training never saw."
+        yield (
+            f"{counted(unscored, 'held-out row')} could not be scored, having a level that training"
+            " never saw."
+        )
 
 
 def _about_the_scale(report: Report) -> Iterator[str]:
@@ -68,7 +77,10 @@ def _about_the_scale(report: Report) -> Iterator[str]:
     if current["bic"] is not None and (gap := current["bic"] - best["bic"]) > max(
         10, BETTER_SCALE * best["n"]
     ):
-        yield f"The outcome fits better as {scales['best']} than as {scales['current']}, by {fixed(gap, 0)} points of BIC (Appendix A)."
+        yield (
+            f"The outcome fits better as {scales['best']} than as {scales['current']}, by"
+            f" {fixed(gap, 0)} points of BIC (Appendix A)."
+        )
 
 
 def _about_the_search(part: Part) -> Iterator[str]:
@@ -80,35 +92,56 @@ def _about_the_search(part: Part) -> Iterator[str]:
         if variable.final["influential"] and len(variable.final["verdict"]["contenders"]) == 1
     ]
     if fragile:
-        yield f"Leaving out a few training rows would change the form of {joined(fragile)}. Each variable's page names the rows."
+        yield (
+            f"Leaving out a few training rows would change the form of {joined(fragile)}. Each"
+            " variable's page names the rows."
+        )
 
 
 def _about_the_fit(part: Part) -> Iterator[str]:
     found = part.diagnostics
     tests = {row["test"]: row for row in found["tests"]}
     if part.specification["model"]["perfect"]:
-        yield "The model fits the training rows perfectly. Check that no variable is computed from the outcome."
+        yield (
+            "The model fits the training rows perfectly. Check that no variable is computed from"
+            " the outcome."
+        )
     if runaway := part.specification["model"]["runaway"]:
-        yield f"Separation: {counted(found['separated'], 'training row')} are predicted with certainty, so there is no finite estimate for {joined(runaway, most=3)}."
+        yield (
+            f"Separation: {counted(found['separated'], 'training row')} are predicted with"
+            f" certainty, so there is no finite estimate for {joined(runaway, most=3)}."
+        )
     spread = tests.get("overdispersion")
     if spread and (spread["statistic"] or 0) > OVERDISPERSED and spread["p"] < SMALL_P:
         remedy = " Try the negative binomial." if part.regression.family.name == "poisson" else ""
-        yield f"The variance is {number(spread['statistic'], 2)} times what the family allows, which favours forms that are too complex.{remedy}"
+        yield (
+            f"The variance is {number(spread['statistic'], 2)} times what the family allows, which"
+            f" favours forms that are too complex.{remedy}"
+        )
     reset = tests.get("RESET")
     if (
         reset
         and reset["p"] < SMALL_P
         and reset["statistic"] > 0.005 * part.specification["model"]["n_obs"]
     ):
-        yield f"RESET finds curvature that the model misses ({p_clause(reset['p'])}): look for an interaction or another scale."
+        yield (
+            f"RESET finds curvature that the model misses ({p_clause(reset['p'])}): look for an"
+            " interaction or another scale."
+        )
     names = {variable.name: variable.label for variable in part.variables}
     if tangled := [
         names[row["term"]]
         for row in found["collinearity"]
         if row["term"] in names and (row["scaled"] or 0) > LARGE_VIF
     ]:
-        yield f"Other terms nearly determine {joined(tangled)} (VIF above {LARGE_VIF}), so their separate effects are uncertain."
+        yield (
+            f"Other terms nearly determine {joined(tangled)} (VIF above {LARGE_VIF}), so their"
+            " separate effects are uncertain."
+        )
     if heavy := [
         row["row"] for row in found["influential"] if (row["cooks_distance"] or 0) > LARGE_COOKS
     ]:
-        yield f"Single rows move the training estimates a lot (Cook's distance above {LARGE_COOKS}): {joined(heavy, most=4)}."
+        yield (
+            f"Single rows move the training estimates a lot (Cook's distance above {LARGE_COOKS}):"
+            f" {joined(heavy, most=4)}."
+        )

@@ -94,7 +94,8 @@ class Display:
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{html.escape(self.title)}</b></p>'
             f"<table><thead>{head}</thead><tbody>{body}</tbody></table>{notes}</div>"
-        ) + (self.more.html() if self.more else "")
+            + (self.more.html() if self.more else "")
+        )
 
 
 def _cell(column: str, value: Any) -> str:
@@ -121,7 +122,10 @@ def ranking(found: Ranking) -> Display:
     verdict = sentences.verdict_sentence(
         vars(found.verdict), found.criterion, found.candidate.settings.expect
     )
-    title = f"Forms of {found.variable}, by {sentences.CRITERIA[found.criterion]} on {counted(found.problem.n_obs, 'row')}"
+    title = (
+        f"Forms of {found.variable}, by {sentences.CRITERIA[found.criterion]} on"
+        f" {counted(found.problem.n_obs, 'row')}"
+    )
     note = f"{sentences.VERDICT_TITLES[found.verdict.kind]}. {verdict}{_drops(found.dropped)}"
     return Display(title, table, note, found.best)
 
@@ -151,7 +155,10 @@ def validation(prediction: Prediction | None, coefficients: pd.DataFrame) -> Dis
     if prediction is None:
         return Display(heading, coefficients, sentence)
     if prediction.unscored:
-        sentence += f"\nLeft out of the scores: {counted(prediction.unscored, 'row')} with a level that training never saw."
+        sentence += (
+            f"\nLeft out of the scores: {counted(prediction.unscored, 'row')} with a level that"
+            " training never saw."
+        )
     table = prediction.scores[["n", "loss", "rmse", "r2", "difference", "low", "high"]]
     return Display(
         heading, table, sentence, more=Display("Coefficients on the held-out rows", coefficients)

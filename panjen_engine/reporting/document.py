@@ -78,7 +78,8 @@ def compose(
             raise ConfigError(f"{path.name}{line}: {error}. Correct the template.") from None
         if QUARTO_CODE.search(text):
             raise ConfigError(
-                f"{path.name} has a --- metadata block or a shortcode. Those can run code: remove it."
+                f"{path.name} has a --- metadata block or a shortcode. Those can run code:"
+                " remove it."
             )
         return Markup(text)
 

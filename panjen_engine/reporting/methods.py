@@ -22,19 +22,22 @@ def methods(report: Report) -> str:
     ]
     if config.model.scale == "auto":
         found.append(
-            f"The outcome's scale, {report.scales['best']}, was chosen first, on the training rows, by likelihood with the Jacobian."
+            f"The outcome's scale, {report.scales['best']}, was chosen first, on the training rows,"
+            " by likelihood with the Jacobian."
         )
     found += _search(report)
     errors = report.main.validation["errors"]
     if report.is_exploratory:
         found.append(
-            f"Estimates come from the rows that were searched, so their standard errors ({errors}) understate the uncertainty."
+            f"Estimates come from the rows that were searched, so their standard errors ({errors})"
+            " understate the uncertainty."
         )
     else:
         found.append(
-            f"The chosen formula was then re-estimated on the {report.split['holdout']:,} held-out rows alone, with 95% "
-            f"intervals (standard errors: {errors}). Predictions from the training fit were scored on those rows against "
-            "models with the controls only, all candidates linear, and all candidates smooth."
+            f"The chosen formula was then re-estimated on the {report.split['holdout']:,} held-out"
+            f" rows alone, with 95% intervals (standard errors: {errors}). Predictions from the"
+            " training fit were scored on those rows against models with the controls only, all"
+            " candidates linear, and all candidates smooth."
         )
     return " ".join(
         [*found, f"The analysis used PanJen Engine {report.audit['versions']['panjen-engine']}."]
@@ -57,7 +60,10 @@ def _model(part: Part) -> str:
     added = joined(f"{what} {text}" for what, text in extras.items() if text)
     size = "the sum of the frequency weights" if regression.frequency else "the number of rows"
     counts = f" The n in BIC is {size}." if regression.weightings else ""
-    return f"We modelled {regression.outcome.text} by {kind}{f', with {added}' if added else ''}.{counts}"
+    return (
+        f"We modelled {regression.outcome.text} by"
+        f" {kind}{f', with {added}' if added else ''}.{counts}"
+    )
 
 
 def _search(report: Report) -> list[str]:
@@ -70,9 +76,9 @@ def _search(report: Report) -> list[str]:
     if selection.cv and selection.cv.one_se:
         rule = "the fewest parameters within one standard error of the lowest cross-validated error"
     found = [
-        f"On the {report.split['train']:,} training rows we ranked {count} functional forms for "
-        f"{joined((v.label for v in variables), most=12)} (Jensen and Panduro 2018), among them a rank-10 thin-plate "
-        f"regression spline as a benchmark (Wood 2003), and chose by {rule}."
+        f"On the {report.split['train']:,} training rows we ranked {count} functional forms for"
+        f" {joined((v.label for v in variables), most=12)} (Jensen and Panduro 2018), among them a"
+        f" rank-10 thin-plate regression spline as a benchmark (Wood 2003), and chose by {rule}."
     ]
     if len(variables) > 1:
         held = (
@@ -81,7 +87,8 @@ def _search(report: Report) -> list[str]:
             else "beside the controls alone"
         )
         found.append(
-            f"Each variable was first ranked {held}, and then again given the others' forms until none changed."
+            f"Each variable was first ranked {held}, and then again given the others' forms until"
+            " none changed."
         )
     if selection.uses_cv:
         by, column = selection.fold_column(config.split_rule, config.model.cluster)
@@ -96,7 +103,8 @@ def _search(report: Report) -> list[str]:
             "time": f"the latest periods of {column}",
         }
         found.append(
-            f"Cross-validation left out {left_out.get(by, 'the extremes of each variable')}{repeats}."
+            "Cross-validation left out"
+            f" {left_out.get(by, 'the extremes of each variable')}{repeats}."
         )
     if expected := [
         f"{v.label} {joined(v.settings.expect)}" for v in variables if v.settings.expect

@@ -125,18 +125,33 @@ def checks_on(variable: Variable) -> Iterator[str]:
         ]
         clusters = f" of {checks['cluster']}" if checks["cluster"] else ""
         rest = f"; {joined(others[:3])}" if others else ""
-        yield f"By {name}, {form_words(variable.form)} wins in {percent(wins.get(variable.form, 0))} of {checks['resamples']} resamples{clusters}{rest}."
+        yield (
+            f"By {name}, {form_words(variable.form)} wins in {percent(wins.get(variable.form, 0))}"
+            f" of {checks['resamples']} resamples{clusters}{rest}."
+        )
     if test := checks["test"]:
         finding = "adds to" if test["p_value"] < 0.05 else "adds nothing detectable to"
         subject = "the model without it" if form == "base" else form
-        yield f"The smooth {finding} {subject} ({test['kind']} = {fixed(test['statistic'], 2)} on {test['df']} df, {p_clause(test['p_value'])})."
+        yield (
+            f"The smooth {finding} {subject} ({test['kind']} = {fixed(test['statistic'], 2)} on"
+            f" {test['df']} df, {p_clause(test['p_value'])})."
+        )
     if rows := final["influential"]:
-        yield f"Without {counted(len(rows), 'row')} ({joined(rows, most=10)}), the choice would be {form_words(checks['influence']['winner'])}."
+        yield (
+            f"Without {counted(len(rows), 'row')} ({joined(rows, most=10)}), the choice would be"
+            f" {form_words(checks['influence']['winner'])}."
+        )
     else:
-        yield f"No set of up to {counted(checks['influence']['limit'], 'row')} was found whose removal changes the choice."
+        yield (
+            f"No set of up to {counted(checks['influence']['limit'], 'row')} was found whose"
+            " removal changes the choice."
+        )
     if (found := final["box_tidwell"]) and not is_missing(found["power"]):
         rows_used = f", on a sample of {counted(found['n'], 'row')}" if found["sampled"] else ""
-        yield f"Box-Tidwell estimates the power at {fixed(found['power'], 2)} (standard error {number(found['se'], 2)}{rows_used})."
+        yield (
+            f"Box-Tidwell estimates the power at {fixed(found['power'], 2)} (standard error"
+            f" {number(found['se'], 2)}{rows_used})."
+        )
     elif found:
         yield "Box-Tidwell does not converge on a power."
     if turns := (variable.effect or {}).get("turning_points"):
@@ -152,11 +167,15 @@ def cycles(part: Part) -> str:
     if not changes:
         return "Ranking each variable again, given the others' chosen forms, changed nothing."
     moves = (
-        f"{labels.name(change['variable'])} from {form_words(change['before'])} to {form_words(change['after'])}"
+        f"{labels.name(change['variable'])} from {form_words(change['before'])} to"
+        f" {form_words(change['after'])}"
         + (f" (by {number(change['gain'], 2)})" if (change["gain"] or 0) > 0 else "")
         for change in changes
     )
-    return f"Ranking each variable again, given the others' chosen forms, moved {joined(moves, most=12)}."
+    return (
+        "Ranking each variable again, given the others' chosen forms, moved"
+        f" {joined(moves, most=12)}."
+    )
 
 
 def focus(part: Part) -> str:
@@ -174,8 +193,9 @@ def focus(part: Part) -> str:
             row["low"] is not None and (row["low"] > 0 or row["high"] < 0) for row in plausible
         )
         sentence += (
-            f" Across the {len(plausible)} most plausible combinations of forms, the estimate runs from "
-            f"{number(min(estimates))}{unit} to {number(max(estimates))}{unit}, and {clear} of their intervals exclude zero."
+            f" Across the {len(plausible)} most plausible combinations of forms, the estimate runs"
+            f" from {number(min(estimates))}{unit} to {number(max(estimates))}{unit}, and {clear}"
+            " of their intervals exclude zero."
         )
     else:
         sentence += " No other combination of forms is plausible."
@@ -196,16 +216,18 @@ def scoring_notes(prediction: Facts) -> str:
         )
     if prediction["within"]:
         notes.append(
-            f"These rows' groups of {joined(prediction['within'])} are new, so each gets its own level and "
-            "the scores are within group. The slopes still come from the training rows."
+            f"These rows' groups of {joined(prediction['within'])} are new, so each gets its own"
+            " level and the scores are within group. The slopes still come from the training rows."
         )
     line = prediction["line"]
     notes.append(
-        f"The mean error is {number(line['bias'], 2)} ({interval(line['bias_low'], line['bias_high'], 2)})."
+        f"The mean error is {number(line['bias'], 2)}"
+        f" ({interval(line['bias_low'], line['bias_high'], 2)})."
     )
     if "slope" in line:
         notes.append(
-            f"Observed on predicted has a slope of {fixed(line['slope'], 2)} ({interval(line['slope_low'], line['slope_high'])}); 1 is ideal."
+            f"Observed on predicted has a slope of {fixed(line['slope'], 2)}"
+            f" ({interval(line['slope_low'], line['slope_high'])}); 1 is ideal."
         )
     return " ".join(notes)
 
@@ -224,9 +246,15 @@ def split(report: Report) -> str:
     seeded = f"by a hash with seed {settings['seed']}"
     if settings["group"]:
         total = found["groups"]["train"] + found["groups"]["holdout"]
-        return f"{found['groups']['holdout']:,} of the {total:,} groups of {settings['group']} were held out, {seeded}."
+        return (
+            f"{found['groups']['holdout']:,} of the {total:,} groups of {settings['group']} were"
+            f" held out, {seeded}."
+        )
     key = joined(settings["id"]) or "values"
-    return f"Each row had a {percent(settings['holdout'])} chance of being held out, {seeded} of its {key}."
+    return (
+        f"Each row had a {percent(settings['holdout'])} chance of being held out, {seeded} of its"
+        f" {key}."
+    )
 
 
 def changes(report: Report) -> str:
@@ -238,8 +266,8 @@ def changes(report: Report) -> str:
     text = f"Since the run of {day(found['since'])} ({found['fingerprint']}), "
     text += f"the {joined(moved)} changed" if moved else "only other inputs changed"
     text += f"; the {joined(same)} did not." if same else "."
-    if found["versions"]:
-        text += f" Versions: {joined(f'{name} {old} to {new}' for name, (old, new) in found['versions'].items())}."
+    if moves := [f"{name} {old} to {new}" for name, (old, new) in found["versions"].items()]:
+        text += f" Versions: {joined(moves)}."
     if rows := found["rows"]:
         text += f" Rows added: {rows['added']:,}. Rows removed: {rows['removed']:,}."
     else:
@@ -254,7 +282,10 @@ def changes(report: Report) -> str:
             else ""
         )
         score = number(new["loss"] ** power) if new["loss"] is not None else "infinity"
-        text += f" On {counted(new['n'], 'new row')}, the previous specification has {measure} of {score}{before}."
+        text += (
+            f" On {counted(new['n'], 'new row')}, the previous specification has {measure} of"
+            f" {score}{before}."
+        )
     return text
 
 
@@ -268,6 +299,9 @@ def form_changes(report: Report, part: Part) -> str:
         margin = (
             "" if change["margin"] is None else f", which leads by {number(change['margin'], 2)}"
         )
-        return f"{name} went from {form_words(change['before'])} to {form_words(change['after'])}{margin}"
+        return (
+            f"{name} went from {form_words(change['before'])} to"
+            f" {form_words(change['after'])}{margin}"
+        )
 
     return f"Forms: {'; '.join(map(move, found))}." if found else "No form changed."

@@ -132,5 +132,7 @@ class Report:
                 self.labels.outcome_unit or self.labels.outcome,
             )
             response = units if len(self.parts) > 1 else self.labels.response(regression)
-            sentence = f"{sentences.score_sentence(scores[0], self.scored_family, response, self.labels.outcome_unit or f'in {units}')} {sentence}"
+            unit = self.labels.outcome_unit or f"in {units}"
+            headline = sentences.score_sentence(scores[0], self.scored_family, response, unit)
+            sentence = f"{headline} {sentence}"
         return tone, heading, sentence

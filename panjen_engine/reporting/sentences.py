@@ -32,7 +32,10 @@ def verdict_sentence(verdict: Facts, criterion: str, expect: tuple[str, ...] = (
     if verdict["kind"] == "absorbed":
         return "The other terms absorb it entirely, so nothing is left to estimate its effect from."
     if verdict["kind"] == "separated":
-        return "It predicts some outcomes with certainty, so a line in it has no finite estimate. This is a strong effect, not a missing one."
+        return (
+            "It predicts some outcomes with certainty, so a line in it has no finite estimate. This"
+            " is a strong effect, not a missing one."
+        )
     if verdict["kind"] == "contradicted":
         return (
             f"The data contradict the expectation that it is {joined(expect)}: a form of another "
@@ -42,7 +45,7 @@ def verdict_sentence(verdict: Facts, criterion: str, expect: tuple[str, ...] = (
         if SMOOTHING in form:
             return "The smooth finds structure that no simple form captures."
         return (
-            f"The smooth finds structure that no simple form captures (it leads by "
+            "The smooth finds structure that no simple form captures (it leads by "
             f"{fixed(verdict['evidence'])} points of AIC), though the choice is {form_words(form)}."
         )
     if verdict["kind"] == "no_effect":
@@ -128,7 +131,10 @@ def holdout_status(scores: list[Facts], failed: bool) -> tuple[str, str, str]:
     if against_lines == "unclear" or rivals.get("controls only", {}).get("conclusion") == "unclear":
         unclear = rivals["all linear" if against_lines == "unclear" else "controls only"]
         if not is_missing(needed := unclear["rows_needed"]) and needed < 1e7:
-            sentence += f" A gap of the size seen would take about {float(f'{needed:.2g}'):,.0f} held-out rows to confirm."
+            sentence += (
+                f" A gap of the size seen would take about {float(f'{needed:.2g}'):,.0f} held-out"
+                " rows to confirm."
+            )
         return "unsure", "The holdout is too small to tell the models apart", sentence
     if against_lines == "better":
         return "good", "The chosen forms held on rows that the search never saw", sentence
@@ -153,8 +159,17 @@ def score_sentence(row: Facts, family: str, response: str, original: str) -> str
     """The chosen model's headline scores, in the measures that suit its family."""
     rows = f"On {row['n']:,} held-out rows"
     if family == "binomial":
-        return f"{rows}, the area under the ROC curve is {fixed(row['auc'], 3)} and the Brier score {number(row['brier'])}."
+        return (
+            f"{rows}, the area under the ROC curve is {fixed(row['auc'], 3)} and the Brier score"
+            f" {number(row['brier'])}."
+        )
     if family != "gaussian":
-        return f"{rows}, it explains {fixed(100 * (row['r2'] or 0))}% of the deviance, with a mean absolute error of {number(row['mae'])}."
+        return (
+            f"{rows}, it explains {fixed(100 * (row['r2'] or 0))}% of the deviance, with a mean"
+            f" absolute error of {number(row['mae'])}."
+        )
     units = f", or {number(row['rmse_original'])} {original}" if row.get("rmse_original") else ""
-    return f"{rows}, R² is {fixed(row['r2'], 3)} and the RMSE is {number(row['rmse'])} in {response}{units}."
+    return (
+        f"{rows}, R² is {fixed(row['r2'], 3)} and the RMSE is {number(row['rmse'])} in"
+        f" {response}{units}."
+    )

@@ -33,10 +33,13 @@ def build(
     tone: Callable[[Facts], str] = lambda row: "",
     note: str = "",
 ) -> Table:
-    """Columns of text, then of numbers, then of text again. A column with nothing in it is left out."""
+    """Columns of text, then of numbers, then of text again.
+
+    A column with nothing in it is left out.
+    """
     rows = list(rows)
     if len(rows) > MOST_ROWS:
-        note = f"{note} The first {MOST_ROWS} of {len(rows):,} rows; the results folder has them all.".strip()
+        note += f" The first {MOST_ROWS} of {len(rows):,} rows; the results folder has them all."
         rows = rows[:MOST_ROWS]
     cells = {
         name: [str(cell(row)) for row in rows]
@@ -163,8 +166,9 @@ def scores(prediction: Facts, family: str) -> Table:
     }
     loss = "squared error" if family == "gaussian" else "deviance"
     note = (
-        f"Extra loss is each model's mean {loss} beyond the chosen model's, as a share of it, paired by row. "
-        "Detectable is the gap that this many rows would reveal four times in five."
+        f"Extra loss is each model's mean {loss} beyond the chosen model's, as a share of it,"
+        " paired by row. Detectable is the gap that this many rows would reveal four times in"
+        " five."
     )
     first = {"Model": _text("model")}
     return build(
@@ -241,7 +245,10 @@ def coefficients(part: Part, brief: bool) -> Table:
         for s, title in (("training", "Training†"), ("all", "All rows†"))
         if s in by_sample
     }
-    note = f"Standard errors ({part.validation['errors']}) in brackets. † These follow the search, so their errors are too small."
+    note = (
+        f"Standard errors ({part.validation['errors']}) in brackets. † These follow the search, so"
+        " their errors are too small."
+    )
     if (
         any(row["se"] is None and row["note"].startswith("too few") for row in part.coefficients)
         and not brief
@@ -294,8 +301,8 @@ def rows_used(report: Report) -> Table:
         ("Held out", split["holdout"], ""),
     ]
     notes = [
-        f"The table of {name} has {found['rows']:,} rows, of which {found['unmatched']:,} match no row of the data "
-        f"and {found['missing']:,} have a missing value."
+        f"The table of {name} has {found['rows']:,} rows, of which {found['unmatched']:,} match no"
+        f" row of the data and {found['missing']:,} have a missing value."
         for name, found in sample["tables"].items()
     ]
     facts = [{"rows": what, "n": count, "tone": tone} for what, count, tone in rows]
@@ -327,9 +334,11 @@ def scales(report: Report) -> Table:
         if row["note"]:
             notes.setdefault(row["note"], []).append(row["scale"])
     note = (
-        "R's AIC leaves out the Jacobian, so it cannot be compared between scales. elpd is the log predictive "
-        "density of rows left out: one at a time for least squares, in ten folds for Gamma (up to 50,000 rows). "
-    ) + " ".join(f"{', '.join(names)}: {text}." for text, names in notes.items())
+        "R's AIC leaves out the Jacobian, so it cannot be compared between scales. elpd is the log"
+        " predictive density of rows left out: one at a time for least squares, in ten folds for"
+        " Gamma (up to 50,000 rows). "
+        + " ".join(f"{', '.join(names)}: {text}." for text, names in notes.items())
+    )
     rows = [row for row in report.scales["table"] if row["bic"] is not None]
     return build(
         rows,
@@ -361,7 +370,10 @@ def diagnostic_tests(part: Part) -> Table:
         "Shapiro-Wilk": "Are the residuals normal? (at most 5,000 rows)",
         "RESET": "Is there no curvature left?",
         "overdispersion": "Is Pearson's χ²/df no more than 1?",
-        "Permuted R²": f"Would a shuffled outcome fit as well? Its best R² in {len(null['null'])} tries, on {null['n']:,} rows, is {fixed(max(null['null']), 3)}.",
+        "Permuted R²": (
+            f"Would a shuffled outcome fit as well? Its best R² in {len(null['null'])} tries, on"
+            f" {null['n']:,} rows, is {fixed(max(null['null']), 3)}."
+        ),
     }
     rows = [
         *part.diagnostics["tests"],
@@ -393,9 +405,15 @@ def influential(part: Part) -> Table:
         "dfbetas": "DFBETAS",
     }
     counts = "; ".join(f"{rule}: {count:,}" for rule, count in found["beyond"].items())
-    note = f"DFBETAS is the largest in size, for the term shown. Rows beyond the usual marks: {counts}."
+    note = (
+        "DFBETAS is the largest in size, for the term shown. Rows beyond the usual marks:"
+        f" {counts}."
+    )
     if found["fitted_exactly"]:
-        note += f" Rows with a coefficient to themselves, and so no measures: {found['fitted_exactly']:,}."
+        note += (
+            " Rows with a coefficient to themselves, and so no measures:"
+            f" {found['fitted_exactly']:,}."
+        )
     numbers = {title: _number(key, 2) for key, title in titles.items()}
     return build(
         found["influential"], {"Row": _text("row")}, numbers, {"Term": _text("term")}, note=note
@@ -427,7 +445,10 @@ def shifts(report: Report, part: Part) -> Table:
         "Shift in SDs": _fixed("shift", 2),
         "Curve moved": _number("curve", 2),
     }
-    note = "On the training rows. The last column is the largest gap between the old and new curves, on the model's scale."
+    note = (
+        "On the training rows. The last column is the largest gap between the old and new curves,"
+        " on the model's scale."
+    )
     return build(
         report.audit["changes"]["parts"][part.key]["shifts"],
         {"Variable": _text("variable")},
@@ -460,7 +481,10 @@ def provenance(report: Report) -> Table:
         ("Git commit", audit["git_commit"] or "none"),
         ("Software", ", ".join(f"{name} {version}" for name, version in audit["versions"].items())),
     ]
-    note = "Hashes are the first half of SHA-256. manifest.json has them whole, and panjen verify checks them."
+    note = (
+        "Hashes are the first half of SHA-256. manifest.json has them whole, and panjen verify"
+        " checks them."
+    )
     return build(
         [{"item": a, "value": b} for a, b in rows],
         {"Item": _text("item"), "Value": _text("value")},

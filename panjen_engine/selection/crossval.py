@@ -57,9 +57,11 @@ def cross_validate(
     problem = solver.problem
     partitions = plan.partitions(problem, variable)
     found = [
-        _from_cross_products(solver, models, partition)
-        if isinstance(solver, LeastSquares) and _can_reuse(solver, models, partition)
-        else _by_refitting(problem, models, partition, relearn)
+        (
+            _from_cross_products(solver, models, partition)
+            if isinstance(solver, LeastSquares) and _can_reuse(solver, models, partition)
+            else _by_refitting(problem, models, partition, relearn)
+        )
         for partition in partitions
     ]
     sums, weights = np.hstack([sums for sums, _ in found]), np.hstack([w for _, w in found])

@@ -2,8 +2,8 @@
 it hangs on.
 
 All three come from one more pass. The forms' columns and the outcome are taken net of the other
-terms, and their cross-products are summed within cells of rows. A resample is then a weighted sum of
-a few hundred small matrices. For a GLM, a form's deviance in a resample is exact at its own
+terms, and their cross-products are summed within cells of rows. A resample is then a weighted sum
+of a few hundred small matrices. For a GLM, a form's deviance in a resample is exact at its own
 estimates, and what refitting would gain comes from the quadratic approximation at the smooth's fit.
 """
 
@@ -14,6 +14,7 @@ import numpy as np
 from scipy.special import chdtrc, fdtrc
 
 from panjen_engine.errors import DataError
+from panjen_engine.fitting.blocks import Block
 from panjen_engine.fitting.curves import direction, own_block
 from panjen_engine.fitting.least_squares import LeastSquares
 from panjen_engine.fitting.model import solver_for
@@ -123,9 +124,8 @@ class _Reduced:
         self.squares = np.einsum("mi,ij,mj->m", residuals, self.gram, residuals)
         count = int(cells.max()) + 1
 
-        def work(block: Array, rows: slice) -> Array:
-            block[~moments.finite] = 0
-            net = projection @ moments.within(block, rows)
+        def work(block: Block, rows: slice) -> Array:
+            net = block.times(projection)
             if weights is not None:
                 net *= np.sqrt(weights[rows])
             for number, (own, inverse) in enumerate(zip(columns, inverses, strict=True)):
@@ -136,7 +136,7 @@ class _Reduced:
                 )
             return products_by_cell(net, cells[rows], count)
 
-        self.cell_grams = self.solver.design.scan(work, fewest_rows=16_384)
+        self.cell_grams = moments.scan_within(work)
 
     @property
     def _lengths(self) -> Array:

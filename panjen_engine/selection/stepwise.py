@@ -93,7 +93,8 @@ def stepwise(
     expected: Mapping[str, Variable],
     criterion: str,
 ) -> TermSearch:
-    """Add or drop one term at a time, taking the best model of the right shape, until none helps."""
+    """Add or drop one term at a time, taking the best model of the right shape, until none
+    helps."""
     judge, products = _Judge(problem, expected), problem.regression.formula.terms
     start = set(map(frozenset, products))
     if not set(map(frozenset, lower)) <= start <= set(map(frozenset, upper)):

@@ -48,7 +48,8 @@ def _number_pattern(decimal: str, thousands: str) -> str:
     grouped = (
         rf"[1-9]\d{{0,2}}(?:(?:[{thousands}]\d{{2,3}})*[{thousands}]\d{{3}}|(?:{GAP}\d{{3}})+)"
     )
-    return rf"[+-]?(?:(?:\d+|{grouped})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][+-]?\d+)?|[+-]?(?i:inf)"
+    digits = rf"(?:\d+|{grouped})(?:[{decimal}]\d*)?|[{decimal}]\d+"
+    return rf"[+-]?(?:{digits})(?:[eE][+-]?\d+)?|[+-]?(?i:inf)"
 
 
 PATTERNS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}

@@ -60,6 +60,7 @@ def _parsed(name: str, values: pd.Series, spelt: pd.Series, required: bool) -> p
         return dates
     if required:
         raise DataError(
-            f"Column {name!r} has {values[dates.isna()].iloc[0]!r}, which is not a date. Correct it."
+            f"Column {name!r} has {values[dates.isna()].iloc[0]!r}, which is not a date."
+            " Correct it."
         )
     return None

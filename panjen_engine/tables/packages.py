@@ -86,9 +86,11 @@ def _labelled(
     request: Request,
 ) -> Table:
     columns = {
-        name: _as_factor(data[stored], value_labels[stored])
-        if stored in value_labels and name not in (*request.ids, *request.times)
-        else data[stored]
+        name: (
+            _as_factor(data[stored], value_labels[stored])
+            if stored in value_labels and name not in (*request.ids, *request.times)
+            else data[stored]
+        )
         for stored, name in names.items()
     }
     table = pd.DataFrame(columns).set_axis(pd.RangeIndex(1, len(data) + 1))

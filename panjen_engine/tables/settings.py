@@ -1,4 +1,5 @@
-"""The settings for reading and splitting a table, shared by the config file and the Python functions."""
+"""The settings for reading and splitting a table, shared by the config file and the Python
+functions."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal

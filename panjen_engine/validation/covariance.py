@@ -1,7 +1,7 @@
 """The covariance of a model's coefficients: classical, robust, clustered or bootstrapped.
 
-Conventions are those of R's sandwich, and of fixest where effects are absorbed. All matrices are for
-the centred columns that the model was fitted on.
+Conventions are those of R's sandwich, and of fixest where effects are absorbed. All matrices are
+for the centred columns that the model was fitted on.
 """
 
 from collections.abc import Iterator
@@ -62,16 +62,12 @@ def covariance(
     spare = np.where(certain, np.inf, 1 - rows.leverage) ** LEVERAGE_POWERS[kind]
     scores = rows.weights * rows.residuals / np.sqrt(spare * rows.problem.frequency)
 
-    def meat(block: Array, part: slice) -> tuple[Array, Array]:
-        lone = rows.within(block, part)[:, certain[part]] * np.sqrt(
-            rows.weights[part][certain[part]]
-        )
-        block *= scores[part]
-        return block @ block.T, lone @ lone.T
-
-    filling, lone = rows.design.scan(meat)
+    filling = rows.scan(lambda block, part: block.products(scores[part] ** 2))
     factor = fit.n_obs / (fit.n_obs - fit.rank) if kind == "hc1" else 1.0
-    blind = fit.bread @ lone @ fit.bread if certain.any() else None
+    blind = None
+    if certain.any():
+        lone = rows.scan(lambda block, part: block.products(rows.weights[part] * certain[part]))
+        blind = fit.bread @ lone @ fit.bread
     return Covariance(factor * fit.bread @ filling @ fit.bread, dof, kind.upper(), blind)
 
 

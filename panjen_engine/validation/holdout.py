@@ -45,7 +45,8 @@ class Prediction:
     Attributes
     ----------
     unseen, unscored
-        By factor, the rows with a level that training never saw; and all rows left out of the scores.
+        By factor, the rows with a level that training never saw; and all rows left out of the
+        scores.
     within
         Absorbed effects whose groups are new in these rows, so that scores are within group.
     calibration, by_group, line

@@ -63,7 +63,10 @@ class Estimates:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """By term. Smooth controls are left out: their coefficients have no reading of their own."""
+        """By term.
+
+        Smooth controls are left out: their coefficients have no reading of their own.
+        """
         model, fit = self.model, self.model.fit
         table = self.combinations(model.uncentring.T).set_axis(pd.Index(fit.names, name="term"))
         aliased = ~np.isin(np.arange(len(table)), fit.kept)

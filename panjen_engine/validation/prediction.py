@@ -21,10 +21,7 @@ class _Forecast:
         self.model, fit = model, model.fit
         self.eta = model.predictor(frame)
         self.dof = fit.n_obs - fit.rank if fit.family.free_scale else np.inf
-        whitener = fit.whiten(np.eye(len(fit.centre)))
-        spread = model.design(frame).by_row(
-            lambda block, rows: ((whitener @ block) ** 2).sum(axis=0)
-        )
+        spread = model.design(frame).by_row(lambda block, rows: block.squared_lengths(fit.whitener))
         for columns, variances in model.level_variances.items():
             spread += model.effect_on(frame, columns, variances)
         self.error = np.sqrt(spread * fit.dispersion)

@@ -61,7 +61,10 @@ def scored_rows(means: Mapping[str, Array]) -> Array:
 
 
 def score_table(observed: Observed, means: Mapping[str, Array]) -> pd.DataFrame:
-    """By model. `difference` is its loss less the chosen model's: above zero, the chosen is better."""
+    """By model.
+
+    `difference` is its loss less the chosen model's: above zero, the chosen is better.
+    """
     y, family = observed.y, observed.family
     with np.errstate(all="ignore"):
         losses = {name: row_deviances(family, y, mean) for name, mean in means.items()}

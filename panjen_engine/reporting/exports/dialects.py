@@ -1,4 +1,7 @@
-"""Expressions in R, Python and Stata. Names are already plain; text is escaped for each language."""
+"""Expressions in R, Python and Stata.
+
+Names are already plain; text is escaped for each language.
+"""
 
 import json
 import re
@@ -82,7 +85,8 @@ class Python(_WithoutIn):
 
 class Stata(_WithoutIn):
     renamed: Mapping[str, str] = {
-        "log": "ln", "log1p": "ln1p", "pmin": "min", "pmax": "max", "ifelse": "cond", "ceiling": "ceil", "is.na": "missing",
+        "log": "ln", "log1p": "ln1p", "pmin": "min", "pmax": "max", "ifelse": "cond",
+        "ceiling": "ceil", "is.na": "missing",
     }  # fmt: skip
 
     def number(self, node: Expr) -> str:

@@ -30,9 +30,11 @@ def latex_table(tables: Mapping[str, pd.DataFrame], goodness: pd.DataFrame) -> s
 
     terms = dict.fromkeys(term for table in reversed(list(tables.values())) for term in table.index)
     columns = [
-        table.to_dict("index")
-        if table.index.is_unique
-        else table[~table.index.duplicated()].to_dict("index")
+        (
+            table.to_dict("index")
+            if table.index.is_unique
+            else table[~table.index.duplicated()].to_dict("index")
+        )
         for table in tables.values()
     ]
     body = []
@@ -52,7 +54,10 @@ def latex_table(tables: Mapping[str, pd.DataFrame], goodness: pd.DataFrame) -> s
         )
     ]
     lines = [
-        "% Needs \\usepackage{booktabs}. Standard errors in brackets; only the holdout's are free of the search.",
+        (
+            "% Needs \\usepackage{booktabs}. Standard errors in brackets; only the holdout's are"
+            " free of the search."
+        ),
         f"\\begin{{tabular}}{{l{'r' * len(tables)}}}",
         *(r"\toprule", line("", [TITLES[sample] for sample in tables]), r"\midrule"),
         *(*body, r"\midrule", *footer, r"\bottomrule", r"\end{tabular}"),

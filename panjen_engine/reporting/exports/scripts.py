@@ -69,7 +69,8 @@ def _r(flat: Flat, rows: str, robust: str) -> list[str]:
     family, link = model.fit.family, model.regression.link.name
     classes = ", ".join(f'{name} = "character"' for name in flat.text_columns)
     lines = [
-        f'd <- read.csv("{rows}", encoding = "UTF-8", na.strings = ""{f", colClasses = c({classes})" if classes else ""})'
+        f'd <- read.csv("{rows}", encoding = "UTF-8", na.strings ='
+        f' ""{f", colClasses = c({classes})" if classes else ""})'
     ]
     if flat.frequency:
         lines.append(f"d <- d[rep(seq_len(nrow(d)), with(d, {printer.write(flat.frequency)})), ]")
@@ -113,13 +114,15 @@ def _python(flat: Flat, rows: str, robust: str) -> list[str]:
     types = ", ".join(f'"{name}": str' for name in flat.text_columns)
     lines = [
         *("import numpy as np", "import pandas as pd", "import statsmodels.api as sm", ""),
-        f'd = pd.read_csv("{rows}", dtype={{{types}}}, keep_default_na=False, float_precision="round_trip")',
+        (
+            f'd = pd.read_csv("{rows}", dtype={{{types}}}, keep_default_na=False,'
+            ' float_precision="round_trip")'
+        ),
         'd = d.astype(dict.fromkeys(d.select_dtypes("integer"), float))',
     ]
     if flat.frequency:
-        lines.append(
-            f"d = d.loc[d.index.repeat(({printer.write(flat.frequency)}).astype(int))].reset_index(drop=True)"
-        )
+        counts = f"({printer.write(flat.frequency)}).astype(int)"
+        lines.append(f"d = d.loc[d.index.repeat({counts})].reset_index(drop=True)")
     lines += [
         "",
         "columns = {",
@@ -130,8 +133,14 @@ def _python(flat: Flat, rows: str, robust: str) -> list[str]:
     lines += ["d = pd.concat([d, pd.DataFrame(columns)], axis=1)", f"terms = [{names}\n]"]
     if flat.effects:
         lines += [
-            "# statsmodels absorbs nothing, so the fixed effects are dummies. For many, use pyfixest.",
-            f"X = pd.concat([d[terms], pd.get_dummies(d[{flat.effects}].astype(str), drop_first=True, dtype=float)], axis=1)",
+            (
+                "# statsmodels absorbs nothing, so the fixed effects are dummies. For many, use"
+                " pyfixest."
+            ),
+            (
+                f"X = pd.concat([d[terms], pd.get_dummies(d[{flat.effects}].astype(str),"
+                " drop_first=True, dtype=float)], axis=1)"
+            ),
         ]
     lines.append(f'X = sm.add_constant({"X" if flat.effects else "d[terms]"}, has_constant="add")')
     groups = f"d[{flat.clusters}].astype(int).to_numpy().squeeze()"
@@ -148,7 +157,8 @@ def _python(flat: Flat, rows: str, robust: str) -> list[str]:
     else:
         alpha = f", alpha={1 / family.theta!r}" if family.theta else ""
         lines.append(
-            f"family = sm.families.{family.exported[1]}(sm.families.links.{LINKS[link][0]}(){alpha})"
+            "family ="
+            f" sm.families.{family.exported[1]}(sm.families.links.{LINKS[link][0]}(){alpha})"
         )
         offset = ', offset=d["offset_"]' if flat.offsets else ""
         fit = f'sm.GLM(d["y_"], X, family, var_weights={weights}{offset}).fit(tol=1e-11, {errors})'
@@ -163,7 +173,8 @@ def _stata(flat: Flat, rows: str, robust: str) -> list[str]:
     )
     strings = f" stringcols({positions})" if positions else ""
     lines = [
-        f'import delimited using "{rows}", clear asdouble case(preserve) varnames(1) encoding("utf-8"){strings}'
+        f'import delimited using "{rows}", clear asdouble case(preserve) varnames(1)'
+        f' encoding("utf-8"){strings}'
     ]
     lines += [f"expand {printer.write(flat.frequency)}"] if flat.frequency else []
     lines += [

@@ -72,13 +72,17 @@ def _trend(x: Array, y: Array) -> tuple[Array, Array]:
         return x, y
     bins = np.searchsorted(np.quantile(x[:: len(x) // 50_000 + 1], np.arange(1, parts) / parts), x)
     counts = np.bincount(bins)
-    return np.bincount(bins, x)[counts > 0] / counts[counts > 0], np.bincount(bins, y)[
-        counts > 0
-    ] / counts[counts > 0]
+    return (
+        np.bincount(bins, x)[counts > 0] / counts[counts > 0],
+        np.bincount(bins, y)[counts > 0] / counts[counts > 0],
+    )
 
 
 def residual_panels(found: Diagnostics) -> Figure:
-    """R's four. Other families than the Gaussian show quantile residuals, which are normal if it fits."""
+    """R's four.
+
+    Other families than the Gaussian show quantile residuals, which are normal if it fits.
+    """
     table, is_gaussian = found.influence, found.fit.family.name == "gaussian"
     fitted, leverage = table["fitted"].to_numpy(), table["leverage"].to_numpy()
     residuals = found.quantile_residuals
