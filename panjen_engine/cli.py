@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that --help is instant."""
 
+import io
 import os
 import sys
 from pathlib import Path
@@ -224,6 +225,8 @@ def simulate(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a log under cron may take ASCII only
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="panjen")
     except BrokenPipeError:  # as when the output goes to `head`

@@ -89,6 +89,11 @@ def test_the_ledger_and_the_changes_reach_the_report(tmp_path):
         "the config changed; the data and software did not" in rest
         and "a went from log(x) to x" in rest
     )
+    run_steps(write_project(tmp_path, DATA[1:], report={"formats": "html"}))
+    assert (
+        "edited 2 times"
+        in Page(tmp_path / "results/report.html").text.partition("The variables")[0]
+    )
     run_steps(write_project(tmp_path, split={"seed": 2}, report={"formats": "html"}))
     assert (
         "The split has changed (seed)"

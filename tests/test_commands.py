@@ -44,6 +44,17 @@ def test_init_proposes_roles_and_check_says_what_a_run_would_use(tmp_path):
     assert not (tmp_path / "results").exists()
 
 
+def test_init_recognises_a_panel(tmp_path):
+    data = DATA.drop(columns=["id", "group"]).assign(
+        country=[f"c{i // 10}" for i in DATA.index], year=2000 + DATA.index % 10
+    )
+    config = initialised(tmp_path, data, "y")
+    assert (
+        config.data.id == config.model.absorb == ("country", "year")
+        and config.split.group == "country"
+    )
+
+
 def test_init_does_not_look_at_how_the_outcome_relates_to_anything(tmp_path):
     assert initialised(tmp_path, DATA, "y") == initialised(
         tmp_path, DATA.assign(y=DATA.y.to_numpy()[::-1]), "y"

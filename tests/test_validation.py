@@ -92,6 +92,8 @@ def test_held_out_absorbed_groups_are_scored_within_group():
         holdout.y - np.column_stack([holdout.z, np.log(holdout.a), np.sqrt(holdout.b)]) @ slopes
     )
     assert found.prediction.within == ("group",)
+    spread = (holdout.y - holdout.y.groupby(holdout.group).transform("mean")).var(ddof=0)
+    assert found.scores.r2["chosen"] == pytest.approx(1 - found.scores.loss["chosen"] / spread)
     assert found.scores.rmse["chosen"] == pytest.approx(
         (residuals - residuals.groupby(holdout.group).transform("mean")).std(ddof=0)
     )

@@ -9,6 +9,7 @@ import json
 import os
 import re
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,8 @@ MOST_CANDIDATES = 12
 MOST_LEVELS = 50
 MOST_MISSING = 0.1
 ROWS_PER_COEFFICIENT = 10
+FEWEST_UNITS = 15
+PERIOD_WORD = re.compile(r"(?i)^(?:year|yr|wave|period|time|date|month|quarter)$")
 ID_WORD = re.compile(
     r"(?i:(?:^|[\W_])(?:p?id|key|code|no|nr|number|index|row\w*|parcel|fips|zip\w*|obs\w*))$|[a-z](?:Id|ID)$"
 )
@@ -40,7 +43,10 @@ ID_WORD = re.compile(
 
 @dataclass(frozen=True)
 class Guess:
-    """`role` is id, candidate, control or unused. A control costs `width` coefficients."""
+    """`role` is id, candidate, control, unused, unit or period.
+
+    A control costs `width` coefficients.
+    """
 
     name: str
     role: str
@@ -60,7 +66,7 @@ def write_config(
     frame = Frame(read_table(data, Request((outcome,), everything=True), settings).data)
     with naming(data):
         model = _model_for(frame, outcome)
-        guesses = _within_budget(_guesses(frame, outcome), len(frame))
+        guesses = _within_budget(_as_panel(frame, _guesses(frame, outcome)), len(frame))
         if not any(guess.role == "candidate" for guess in guesses):
             reasons = listing(f"{guess.name} ({guess.reason})" for guess in guesses)
             raise DataError(f"No column is continuous, so there is no form to choose: {reasons}.")
@@ -202,6 +208,18 @@ def _guess(frame: Frame, name: str, has_id: bool) -> Guess:
     return Guess(name, "control", f"a factor with {distinct} levels", distinct - 1)
 
 
+def _as_panel(frame: Frame, guesses: list[Guess]) -> list[Guess]:
+    """The rows are a panel's if a column of names or codes and one of periods identify them."""
+    names = [guess.name for guess in guesses if not frame.series(guess.name).hasnans]
+    units = [name for name in names if not frame.is_numeric(name) or ID_WORD.search(name)]
+    for unit, period in product(units, filter(PERIOD_WORD.search, names)):
+        repeats = FEWEST_UNITS <= frame.series(unit).nunique() <= len(frame) / 3
+        if repeats and not frame.data.duplicated([unit, period]).any():
+            roles = {unit: "unit", period: "period"}
+            return [Guess(g.name, roles[g.name], "") if g.name in roles else g for g in guesses]
+    return guesses
+
+
 def _within_budget(guesses: list[Guess], rows: int) -> list[Guess]:
     """Keep the model small enough for the held-out rows to estimate. Candidates come first."""
     room, candidates, verdicts = rows / ROWS_PER_COEFFICIENT, 0, {}
@@ -246,6 +264,13 @@ def _config_text(
 
     formula = f"{column(outcome).text} ~ {' + '.join(map(term, by_role['control'])) or '1'}"
     identity = [f"  id: {_quoted(g.name)}  {_remark(g.reason)}" for g in by_role["id"]]
+    panel = [_quoted(g.name) for role in ("unit", "period") for g in guesses if g.role == role]
+    split = "split: {holdout: 0.3, seed: 1}  # add group: COLUMN for whole groups, or time: COLUMN"
+    if panel:
+        both = f"[{', '.join(panel)}]"
+        identity = identity or [f"  id: {both}  # together they identify a row"]
+        model = {**model, "absorb": (both, "a panel: compare within each unit and period")}
+        split = f"split: {{holdout: 0.3, seed: 1, group: {panel[0]}}}  # it also clusters errors"
     lines = [
         (
             "# These guesses come from each column alone. How the outcome relates to them was not"
@@ -284,10 +309,7 @@ def _config_text(
         *(_remark(f"  {g.name}: {g.reason}") for g in by_role["unused"]),
         "",
         "selection: {criterion: bic}  # or aic, or cv",
-        (
-            "split: {holdout: 0.3, seed: 1}  # add group: COLUMN to hold out whole groups, or time:"
-            " COLUMN"
-        ),
+        split,
         "report: {formats: [html, pdf]}",
         "output: results",
     ]

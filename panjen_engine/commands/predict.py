@@ -69,6 +69,8 @@ def predict_file(
         " prediction.",
         file=sys.stderr,
     )
+    if stored.fitted_on == "training" and found["flag"].str.contains("unseen level").any():
+        print("Levels that occur only in the held-out rows need --fit all.", file=sys.stderr)
 
 
 def _chosen_fit(path: Path, fit: str | None) -> StoredSpecification:

@@ -12,6 +12,7 @@ from panjen_engine.pipeline import runner
 from panjen_engine.pipeline.presentation import report_of
 from panjen_engine.pipeline.project import Project
 from panjen_engine.reporting.alerts import alerts
+from panjen_engine.reporting.prose import form_change
 from panjen_engine.reporting.report import Report
 
 COLOURS = {"good": "green", "unsure": "yellow", "bad": "red"}
@@ -109,11 +110,7 @@ def _print(project: Project, report: Report, summary: dict[str, Any]) -> None:
     say(f"{heading}.", bold=True, colour=COLOURS[tone])
     say(sentence, indent="  ")
     for change in summary["changed_forms"]:
-        say(
-            f"{change['variable']} changed from {change['before'] or 'nothing'} to"
-            f" {change['after'] or 'nothing'}.",
-            indent="  * ",
-        )
+        say(f"{form_change(change, change['variable'])}.", indent="  * ")
     for alert in summary["alerts"]:
         say(alert, indent="  ! ")
     say()

@@ -20,6 +20,24 @@ def new_effects(model: Model, problem: Problem) -> list[tuple[str, ...]]:
     ]
 
 
+def _groups_only(problem: Problem, family: Family, effects: list[tuple[str, ...]]) -> Problem:
+    regression = problem.regression
+    if family.name != regression.family.name:  # two parts together are scored by squared error
+        regression = regression.with_family(family.name)
+    formula = replace(regression.formula, terms=(), offsets=())
+    return replace(
+        problem,
+        regression=replace(regression, formula=formula, family=family, absorb=tuple(effects)),
+    )
+
+
+def group_means(problem: Problem, family: Family, effects: list[tuple[str, ...]]) -> Array:
+    """Each row's mean from these effects and the offset, and nothing else."""
+    groups = _groups_only(problem, family, effects)
+    eta = fit_model(groups, ()).eta + (0.0 if problem.offset is None else problem.offset)
+    return groups.regression.link.mean(eta)
+
+
 def predicted_means(model: Model, problem: Problem, predicting: Frame | None = None) -> Array:
     """For the problem's rows, or for `predicting`; NaN where there is no prediction.
 
@@ -31,13 +49,9 @@ def predicted_means(model: Model, problem: Problem, predicting: Frame | None = N
     wanted = eta if predicting is None else model.predictor(predicting, without=new)
     if new:
         known = np.flatnonzero(np.isfinite(eta))
-        levels_only = replace(
-            problem.regression,
-            formula=replace(problem.regression.formula, terms=(), offsets=()),
-            family=model.fit.family,
-            absorb=tuple(new),
+        within = replace(
+            _groups_only(problem.take(known), model.fit.family, new), offset=eta[known]
         )
-        within = replace(problem.take(known), regression=levels_only, offset=eta[known])
         if len(known) and within.effects and within.effects.rank < len(known):
             wanted = wanted + fit_model(within, ()).predictor(predicting or problem.frame)
         else:

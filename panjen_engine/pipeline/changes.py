@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from panjen_engine.errors import InputError
+from panjen_engine.errors import InputError, listing
 from panjen_engine.fitting.curves import contribution
-from panjen_engine.fitting.scoring import scored_deviances
+from panjen_engine.fitting.scoring import new_effects, scored_deviances
 from panjen_engine.pipeline.history import Run
 from panjen_engine.pipeline.parts import by_part
 from panjen_engine.pipeline.specification_file import specification_from
@@ -103,8 +103,10 @@ def _compare_part(
                 "after": now,
                 "shift": (now["mean"] - then["mean"]) / then["sd"],
             }
-            if same_scale and name in old.forms and name in new.forms:
-                shift["curve"] = _curve_movement(old, new, name)
+            # An exposure's summary is of its aggregates, which are not on its curve's axis.
+            is_fine = name in run["specification"]["source"]["tables"]
+            if same_scale and name in old.forms and name in new.forms and not is_fine:
+                shift["curve"] = _curve_movement(old, new, name, then)
             shifts.append(shift)
     coefficients = [
         {"term": term, "before": then["estimate"], "after": now["estimate"],
@@ -122,11 +124,11 @@ def _compare_part(
     }
 
 
-def _curve_movement(old: Specification, new: Specification, name: str) -> float:
-    """The largest gap between the two training curves, on the model's scale, where both have
-    data."""
-    (low, high), (other_low, other_high) = old.ranges[name], new.ranges[name]
-    points = np.linspace(max(low, other_low), min(high, other_high), 201)
+def _curve_movement(
+    old: Specification, new: Specification, name: str, summary: dict[str, float]
+) -> float:
+    """The largest gap between the two training curves, on the model's scale, between quartiles."""
+    points = np.linspace(summary["q1"], summary["q3"], 201)
     gap = contribution(new.model, name, points) - contribution(old.model, name, points)
     return float(np.abs(gap - np.median(gap)).max())
 
@@ -134,8 +136,23 @@ def _curve_movement(old: Specification, new: Specification, name: str) -> float:
 def _score_new_rows(previous: Run, old: dict[str, Specification], frame: Frame) -> dict[str, Any]:
     """The earlier training fit on rows that it cannot have seen, beside its own holdout score."""
     *_, (part, spec) = old.items()
+    needed = (*spec.model.regression.columns, *spec.forms)
+    if gone := [name for name in needed if name not in (*frame.data, *frame.exposures)]:
+        return {
+            "note": (
+                f"The earlier specification is not scored on them: it needs {listing(gone)}, which"
+                " this config does not use."
+            )
+        }
     try:
         problem = problems_on(old, frame, Inference())[part]
+        if new := new_effects(spec.model, problem):
+            return {
+                "note": (
+                    "The earlier specification cannot predict them: their levels of"
+                    f" {listing(map(':'.join, new))} are new."
+                )
+            }
         deviances = scored_deviances(spec.model, problem)
     except InputError as error:
         return {"note": f"The earlier specification cannot be scored on the new rows. {error}"}

@@ -5,6 +5,7 @@ Files are only ever added.
 
 import os
 from datetime import UTC, datetime
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +63,10 @@ def ledger(earlier: list[Run], run: Run) -> dict[str, Any]:
     ]
     return {
         "specifications": len({past["identity"] for past in alike}),
+        "edits": sum(
+            a["search"] != b["search"] and a["identity"] != b["identity"]
+            for a, b in pairwise(alike)
+        ),
         "on_this_data": len({past["identity"] for past in same_data}),
         "other_splits": len({repr(other) for other in others}),
         "split_changes": sorted(

@@ -20,6 +20,11 @@ def alerts(report: Report) -> list[str]:
     for part in report.parts:
         prefix = f"{part.title}. " if part.title else ""
         found += [prefix + text for text in (*_about_the_search(part), *_about_the_fit(part))]
+    if report.main.regression.absorb and not report.config.clusters:
+        found.append(
+            "Errors are not clustered, though the rows come in groups. If they are related within a"
+            " group, set model.cluster."
+        )
     line = report.prediction.get("line", {})
     if line.get("slope_high") is not None and (line["slope_high"] < 0.9 or line["slope_low"] > 1.1):
         found.append(
@@ -36,6 +41,11 @@ def _about_the_ledger(report: Report) -> Iterator[str]:
             f"{ledger['on_this_data']} different specifications have been scored on this same data"
             " and holdout. If the config was edited after seeing those results, the holdout is no"
             " longer unseen."
+        )
+    elif ledger["edits"]:
+        yield (
+            f"The config has been edited {counted(ledger['edits'], 'time')} since some of these"
+            " held-out rows were first scored, and that changed the specification."
         )
     if ledger["other_splits"]:
         yield (
@@ -87,7 +97,7 @@ def _about_the_search(part: Part) -> Iterator[str]:
     if not part.specification["settled"]:
         yield "The joint cycles did not settle: some forms keep replacing one another."
     fragile = [
-        f"{variable.label} ({len(variable.final['influential'])})"
+        f"{variable.label} ({counted(len(variable.final['influential']), 'row')})"
         for variable in part.variables
         if variable.final["influential"] and len(variable.final["verdict"]["contenders"]) == 1
     ]
@@ -101,6 +111,17 @@ def _about_the_search(part: Part) -> Iterator[str]:
 def _about_the_fit(part: Part) -> Iterator[str]:
     found = part.diagnostics
     tests = {row["test"]: row for row in found["tests"]}
+    unconfirmed = [
+        part.labels.name(row["variable"])
+        for row in part.validation["variable_tests"]
+        if part.specification["forms"].get(row["variable"], "base") != "base"
+        and (row["p_value"] or 0) > 0.05
+    ]
+    if unconfirmed and part.validation["scores"]:
+        yield (
+            f"The held-out rows do not confirm any effect of {joined(unconfirmed, 'or')} (p >"
+            " 0.05)."
+        )
     if part.specification["model"]["perfect"]:
         yield (
             "The model fits the training rows perfectly. Check that no variable is computed from"

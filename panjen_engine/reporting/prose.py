@@ -116,7 +116,7 @@ def checks_on(variable: Variable) -> Iterator[str]:
     final, checks = variable.final, variable.final["robustness"]
     form, name = variable.form, CRITERIA[checks["criterion"]]
     if (first := variable.first["verdict"]["form"]) != form:
-        yield f"The first ranking chose {form_words(first)}, and the joint cycles changed it."
+        yield f"The first choice was {first}, and the joint cycles changed it."
     if wins := checks["wins"]:
         others = [
             f"{form_words(other)} in {percent(share)}"
@@ -187,6 +187,8 @@ def focus(part: Part) -> str:
         [row["estimate"] or 0 for row in plausible],
         "%" if curve[0]["reading"] in ("percent", "odds", "hazard") else "",
     )
+    if not unit and part.labels.outcome_unit and not part.labels.is_event:
+        unit = f" {part.labels.outcome_unit}"
     sentence = effect_sentence(curve[0], part.labels)
     if len(plausible) > 1:
         clear = sum(
@@ -216,10 +218,12 @@ def scoring_notes(prediction: Facts) -> str:
         )
     if prediction["within"]:
         notes.append(
-            f"These rows' groups of {joined(prediction['within'])} are new, so each gets its own"
-            " level and the scores are within group. The slopes still come from the training rows."
+            f"These rows' groups of {joined(prediction['within'])} are new, so each gets its own "
+            "level from these outcomes. The scores are within group, with slopes from the training "
+            "rows. Those levels flatter the calibration."
         )
-    line = prediction["line"]
+    if not (line := prediction["line"]):
+        return " ".join(notes)
     notes.append(
         f"The mean error is {number(line['bias'], 2)}"
         f" ({interval(line['bias_low'], line['bias_high'], 2)})."
@@ -281,6 +285,8 @@ def changes(report: Report) -> str:
             if new["earlier_loss"]
             else ""
         )
+        if new["unscored"]:
+            before += f". It cannot predict {new['unscored']:,} more, whose levels it never saw"
         score = number(new["loss"] ** power) if new["loss"] is not None else "infinity"
         text += (
             f" On {counted(new['n'], 'new row')}, the previous specification has {measure} of"
@@ -289,19 +295,16 @@ def changes(report: Report) -> str:
     return text
 
 
+def form_change(change: Facts, name: str) -> str:
+    if not (change["before"] and change["after"]):
+        return f"{name} was {'removed' if change['before'] else 'added'}"
+    margin = "" if change["margin"] is None else f", which leads by {number(change['margin'], 2)}"
+    return (
+        f"{name} went from {form_words(change['before'])} to {form_words(change['after'])}{margin}"
+    )
+
+
 def form_changes(report: Report, part: Part) -> str:
     found = report.audit["changes"]["parts"][part.key]["forms"]
-
-    def move(change: Facts) -> str:
-        name = part.labels.name(change["variable"])
-        if not (change["before"] and change["after"]):
-            return f"{name} was {'removed' if change['before'] else 'added'}"
-        margin = (
-            "" if change["margin"] is None else f", which leads by {number(change['margin'], 2)}"
-        )
-        return (
-            f"{name} went from {form_words(change['before'])} to"
-            f" {form_words(change['after'])}{margin}"
-        )
-
-    return f"Forms: {'; '.join(map(move, found))}." if found else "No form changed."
+    moves = "; ".join(form_change(change, part.labels.name(change["variable"])) for change in found)
+    return f"Forms: {moves}." if found else "No form changed."

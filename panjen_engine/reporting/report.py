@@ -133,6 +133,8 @@ class Report:
             )
             response = units if len(self.parts) > 1 else self.labels.response(regression)
             unit = self.labels.outcome_unit or f"in {units}"
-            headline = sentences.score_sentence(scores[0], self.scored_family, response, unit)
+            headline = sentences.score_sentence(
+                scores[0], self.scored_family, response, unit, bool(self.prediction["within"])
+            )
             sentence = f"{headline} {sentence}"
         return tone, heading, sentence

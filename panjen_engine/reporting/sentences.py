@@ -42,11 +42,14 @@ def verdict_sentence(verdict: Facts, criterion: str, expect: tuple[str, ...] = (
             f"shape fits better by {fixed(verdict['evidence'])} points of BIC."
         )
     if verdict["kind"] == "unexplained":
+        finding = "The smooth finds structure that no simple form captures"
         if SMOOTHING in form:
-            return "The smooth finds structure that no simple form captures."
+            return f"{finding}."
+        choice = (
+            "it is left out. A spline form may suit it" if form == BASE else f"the choice is {form}"
+        )
         return (
-            "The smooth finds structure that no simple form captures (it leads by "
-            f"{fixed(verdict['evidence'])} points of AIC), though the choice is {form_words(form)}."
+            f"{finding} (it leads by {fixed(verdict['evidence'])} points of AIC), though {choice}."
         )
     if verdict["kind"] == "no_effect":
         kept = "" if form == BASE else f" It is kept as {form} because the config says so."
@@ -55,6 +58,7 @@ def verdict_sentence(verdict: Facts, criterion: str, expect: tuple[str, ...] = (
         others = [
             "leaving it out" if other == BASE else other for other in verdict["contenders"][1:]
         ]
+        form = "leaving it out" if form == BASE else form
         return f"The data cannot separate {form} from {joined(others, 'or', 4)}."
     if margin is None:
         return f"{form} is the only form that is allowed."
@@ -120,7 +124,7 @@ def holdout_status(scores: list[Facts], failed: bool) -> tuple[str, str, str]:
     for model, row in rivals.items():
         verdicts.setdefault(row["conclusion"], []).append(RIVAL_WORDS[model])
     clauses = [
-        wording.format(joined(verdicts[kind]))
+        wording.format(joined(verdicts[kind], "or" if kind == "unclear" else "and"))
         for kind, wording in CONCLUSIONS.items()
         if kind in verdicts
     ]
@@ -129,13 +133,16 @@ def holdout_status(scores: list[Facts], failed: bool) -> tuple[str, str, str]:
     if failed:
         return "bad", "The chosen forms did not hold on the held-out rows", sentence
     if against_lines == "unclear" or rivals.get("controls only", {}).get("conclusion") == "unclear":
-        unclear = rivals["all linear" if against_lines == "unclear" else "controls only"]
-        if not is_missing(needed := unclear["rows_needed"]) and needed < 1e7:
+        model = "all linear" if against_lines == "unclear" else "controls only"
+        row, rival = rivals[model], RIVAL_WORDS[model]
+        if not is_missing(needed := row["rows_needed"]):
+            leader = "the chosen model" if row["difference"] > 0 else rival
+            times = needed / row["n"]
+            size = f"about {times:.2g} times" if times < 99 else "over 100 times"
             sentence += (
-                f" A gap of the size seen would take about {float(f'{needed:.2g}'):,.0f} held-out"
-                " rows to confirm."
+                f" The gap seen favours {leader}, and would take {size} this holdout to confirm."
             )
-        return "unsure", "The holdout is too small to tell the models apart", sentence
+        return "unsure", f"The holdout is too small to tell the chosen forms from {rival}", sentence
     if against_lines == "better":
         return "good", "The chosen forms held on rows that the search never saw", sentence
     return "good", "On the held-out rows, straight lines do as well", sentence
@@ -155,9 +162,9 @@ CONCLUSIONS = {
 }
 
 
-def score_sentence(row: Facts, family: str, response: str, original: str) -> str:
+def score_sentence(row: Facts, family: str, response: str, original: str, within: bool) -> str:
     """The chosen model's headline scores, in the measures that suit its family."""
-    rows = f"On {row['n']:,} held-out rows"
+    rows = f"On {row['n']:,} held-out rows" + ", within their groups" * within
     if family == "binomial":
         return (
             f"{rows}, the area under the ROC curve is {fixed(row['auc'], 3)} and the Brier score"

@@ -370,14 +370,14 @@ def diagnostic_tests(part: Part) -> Table:
         "Shapiro-Wilk": "Are the residuals normal? (at most 5,000 rows)",
         "RESET": "Is there no curvature left?",
         "overdispersion": "Is Pearson's χ²/df no more than 1?",
-        "Permuted R²": (
+        "Permuted linear R²": (
             f"Would a shuffled outcome fit as well? Its best R² in {len(null['null'])} tries, on"
             f" {null['n']:,} rows, is {fixed(max(null['null']), 3)}."
         ),
     }
     rows = [
         *part.diagnostics["tests"],
-        {"test": "Permuted R²", "statistic": null["observed"], "p": null["p"]},
+        {"test": "Permuted linear R²", "statistic": null["observed"], "p": null["p"]},
     ]
     numbers = {
         "Statistic": _number("statistic"),
@@ -446,8 +446,8 @@ def shifts(report: Report, part: Part) -> Table:
         "Curve moved": _number("curve", 2),
     }
     note = (
-        "On the training rows. The last column is the largest gap between the old and new curves,"
-        " on the model's scale."
+        "On the training rows. Where the scale is unchanged, a curve's move is the largest gap "
+        "between the old and the new one, on the model's scale, between the quartiles."
     )
     return build(
         report.audit["changes"]["parts"][part.key]["shifts"],

@@ -16,6 +16,7 @@ from panjen_engine.selection.settings import Selection
 EQUAL = 1e-4  # points of AIC or BIC within which two scores count as the same
 INSEPARABLE = 2.0  # points within which the data cannot separate two forms
 UNEXPLAINED = 8.0  # points of AIC by which the smooth must beat every formula to have found more
+HINT = 3.84  # the gain in -2 log-likelihood from which a close rival to no effect is real
 CONTRADICTED = 10.0  # points of BIC by which the wrong shape must win to contradict the expectation
 
 VerdictKind = Literal[
@@ -135,6 +136,8 @@ def verdict_on(chosen: Entry, entries: list[Entry], criterion: str) -> Verdict:
     wrong_lead = min(e.bic for e in fitted if not e.fault) - min(e.bic for e in fitted)
     smooth_won = chosen.is_smooth and all(entry.is_smooth for entry in close)
 
+    has_hint = any(2 * (entry.loglik - base.loglik) > HINT for entry in close)
+
     kind: VerdictKind
     evidence = None
     if (
@@ -148,7 +151,7 @@ def verdict_on(chosen: Entry, entries: list[Entry], criterion: str) -> Verdict:
         kind, evidence = "contradicted", wrong_lead
     elif smooth_won or smooth_lead > UNEXPLAINED:
         kind, evidence = "unexplained", smooth_lead
-    elif chosen is base or (gap(base) <= 0 and not base.allowed):
+    elif (chosen is base and not has_hint) or (gap(base) <= 0 and not base.allowed):
         kind = "no_effect"
     else:
         kind = "tie" if close else "clear"

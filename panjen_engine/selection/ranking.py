@@ -326,5 +326,5 @@ class _Ranker:
             model = constrained_smooth(free.model, self.base, self.held, self.candidate)
         except FitFailed as failure:
             return [Entry(learned, notes=[str(failure)])]
-        cost = 2 * (free.loglik - model.fit.loglik)
-        return [Entry(learned, model, notes=[f"the shape adds {cost:.1f} to -2 log-likelihood"])]
+        cost = max(model.fit.bic - free.bic, 0)
+        return [Entry(learned, model, notes=[f"the shape costs {cost:,.1f} points of BIC"])]

@@ -42,7 +42,7 @@ def breaches(points: Array, curves: Array, shape: str) -> Array:
 def shape_fault(points: Array, curve: Array, expect: Iterable[str]) -> str:
     """Where the curve first breaks an expectation, in words, or '' if it never does."""
     if not (finite := np.isfinite(curve)).all():
-        return f"undefined at x = {points[np.argmin(finite)]:.4g}"
+        return f"undefined at x = {points[np.argmin(finite)]:.5g}"
     for shape in expect:
         wrong = np.flatnonzero(breaches(points, curve, shape))
         if not len(wrong):
@@ -51,8 +51,8 @@ def shape_fault(points: Array, curve: Array, expect: Iterable[str]) -> str:
         run = np.split(wrong, np.flatnonzero(np.diff(wrong) > 1) + 1)[0]
         start, end = points[run[0]], points[run[-1] + order]
         if start == points[0]:
-            where = "throughout" if end == points[-1] else f"up to x = {end:.4g}"
+            where = "throughout" if end == points[-1] else f"up to x = {end:.5g}"
         else:
-            where = f"from x = {start:.4g}" + ("" if end == points[-1] else f" to {end:.4g}")
+            where = f"from x = {start:.5g}" + ("" if end == points[-1] else f" to {end:.5g}")
         return f"not {shape}: {word} {where}"
     return ""

@@ -1,6 +1,6 @@
 """Validation: prediction from the training fit, and inference from the held-out rows alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,7 @@ from panjen_engine.fitting.factors import factors_in
 from panjen_engine.fitting.fit import FitFailed
 from panjen_engine.fitting.model import Model, solver_for
 from panjen_engine.fitting.problem import Problem, pose
-from panjen_engine.fitting.scoring import new_effects, predicted_means
+from panjen_engine.fitting.scoring import group_means, new_effects, predicted_means
 from panjen_engine.forms.pieces import Term, pieces_of
 from panjen_engine.forms.thin_plate import line_smooth
 from panjen_engine.selection.specification import Specification
@@ -144,7 +144,10 @@ def judge(
 ) -> Prediction:
     kept = scoring.scored_rows(means)
     observed, means = observed.take(kept), {name: mean[kept] for name, mean in means.items()}
-    within = tuple(map(":".join, new_effects(chosen, rows)))
+    new, levels = new_effects(chosen, rows), None
+    within = tuple(map(":".join, new))
+    if new:  # their levels were fitted to these outcomes, and must not count as explained
+        levels = group_means(replace(rows.take(kept), y=observed.y), observed.family, new)
     unseen = {name: int(found.sum()) for name, found in chosen.unseen(rows.frame).items()}
     by_group = None
     if by:
@@ -157,13 +160,13 @@ def judge(
         labels = [*groups.labels, "(missing)"]
         by_group = scoring.calibration_table(observed, means[CHOSEN], groups.codes[kept], labels)
     return Prediction(
-        scoring.score_table(observed, means),
+        scoring.score_table(observed, means, levels),
         {name: count for name, count in unseen.items() if count and name not in within},
         len(rows) - len(kept),
         within,
         scoring.calibration_by_prediction(observed, means[CHOSEN]),
         by_group,
-        scoring.calibration_line(observed, means[CHOSEN]),
+        {} if new else scoring.calibration_line(observed, means[CHOSEN]),
     )
 
 

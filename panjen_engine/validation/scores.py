@@ -60,15 +60,19 @@ def scored_rows(means: Mapping[str, Array]) -> Array:
     return rows
 
 
-def score_table(observed: Observed, means: Mapping[str, Array]) -> pd.DataFrame:
+def score_table(
+    observed: Observed, means: Mapping[str, Array], levels: Array | None
+) -> pd.DataFrame:
     """By model.
 
     `difference` is its loss less the chosen model's: above zero, the chosen is better.
+    `r2` is against the mean, or within group against `levels`, the means from the groups alone.
     """
     y, family = observed.y, observed.family
     with np.errstate(all="ignore"):
         losses = {name: row_deviances(family, y, mean) for name, mean in means.items()}
-        null = observed.mean(family.unit_deviance(y, np.full(len(y), observed.mean(y))))
+        levels = np.full(len(y), observed.mean(y)) if levels is None else levels
+        null = observed.mean(family.unit_deviance(y, levels))
         rows = {}
         for name, mean in means.items():
             loss = losses[name]

@@ -29,7 +29,7 @@ $definitions.typ()$
 }
 
 #let answers(..rows) = table(
-  columns: (1.25fr, 1.15fr, 5fr),
+  columns: (1.35fr, 1.6fr, 5fr),
   inset: (x: 4pt, y: 5pt),
   align: left,
   stroke: (x, y) => (top: if y > 1 { 0.3pt + luma(200) } else { 0.7pt }),

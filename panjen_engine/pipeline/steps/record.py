@@ -6,7 +6,7 @@ import pandas as pd
 
 from panjen_engine.pipeline import changes, digests, history, manifest, samples
 from panjen_engine.pipeline.parts import by_part, nested
-from panjen_engine.pipeline.project import Project
+from panjen_engine.pipeline.project import FITTING, WORDING, Project
 from panjen_engine.pipeline.writing import read_json, write_json
 from panjen_engine.reporting.quarto import quarto_version
 from panjen_engine.tables.frame import Frame
@@ -32,6 +32,7 @@ def record(project: Project) -> None:
     run = {
         **heading,
         "identity": digests.value_digest([chosen, config.data.filter])[:16],
+        "search": digests.value_digest(_search_settings(project))[:16],
         "split": read_json(layout.split),
         "failed": read_json(layout.validation)["failed"],
         "results": nested(_part_results(project)),
@@ -58,6 +59,17 @@ def record(project: Project) -> None:
     }
     history.append_run(layout, run)
     write_json(layout.audit, audit)
+
+
+def _search_settings(project: Project) -> list[Any]:
+    """What a user can edit to steer the choice."""
+    config = project.config
+    return [
+        config.model.model_dump(mode="json", include={*FITTING, "scale"}),
+        {name: v.model_dump(mode="json", exclude=WORDING) for name, v in config.variables.items()},
+        config.selection.model_dump(mode="json", exclude={"resamples"}),
+        config.data.filter,
+    ]
 
 
 def _part_results(project: Project) -> dict[str, dict[str, Any]]:

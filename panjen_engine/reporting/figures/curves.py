@@ -13,6 +13,7 @@ from panjen_engine.fitting.curves import own_block, typical_block, typical_shift
 from panjen_engine.fitting.model import Model
 from panjen_engine.forms.distribution import Distribution
 from panjen_engine.forms.form import BASE, SMOOTHING
+from panjen_engine.forms.spike import SPIKE
 from panjen_engine.reporting.figures import style
 from panjen_engine.reporting.words import Labels, amount
 from panjen_engine.selection.constrained import CONSTRAINED
@@ -83,6 +84,9 @@ def ranking_curves(ranking: Ranking, labels: Labels | None = None) -> Figure:
     models, curves, band = ranking.models, [], None
     for form, look in _looks(ranking).items():
         values, *ends = _predicted(models[form], name, points, typical_shift(models[form]))
+        if form.startswith(SPIKE):  # between zero and the first positive value there is no curve
+            for line in (values, *ends):
+                line[(points > 0) & (points < seen.positive().low)] = np.nan
         curves.append(_Curve(form, values, look))
         band = ends if ranking.benchmark and form == ranking.benchmark.name else band
     response = f"Predicted {labels.response(regression)}"
@@ -101,9 +105,13 @@ def ranking_curves(ranking: Ranking, labels: Labels | None = None) -> Figure:
         if band:
             axes.fill_between(points, band[0], band[1], color=style.INK, alpha=0.09, lw=0, zorder=1)
         for curve in curves:
-            axes.plot(points, curve.values, **curve.look)
+            jumps = curve.name.startswith(SPIKE) and low == 0
+            axes.plot(
+                points, curve.values, marker="o" if jumps else "", markevery=[0], ms=3, **curve.look
+            )
         prominent = [curve.values for curve in curves if curve.look["color"] != style.FAINT]
-        _fit_limits(axes, np.concatenate([*prominent, *(band or [])]))
+        _fit_limits(axes, np.concatenate(prominent), np.concatenate(band or prominent))
+        axes.locator_params(axis="x", nbins=7)
         axes.set_xlim(low, high)
         axes.tick_params(axis="x", bottom=False, labelbottom=False)
         axes.set_ylabel(style.label(response, 46))
@@ -114,10 +122,14 @@ def ranking_curves(ranking: Ranking, labels: Labels | None = None) -> Figure:
     return figure
 
 
-def _fit_limits(axes: Axes, values: Array) -> None:
-    """To the curves that matter: a bad form that shoots off must not flatten them."""
+def _fit_limits(axes: Axes, values: Array, band: Array) -> None:
+    """To the curves that matter: a form or a band that shoots off must not flatten them."""
     values = values[np.isfinite(values)]
     if len(values):
+        reach = 3 * np.ptp(values) or np.inf
+        values = np.append(
+            values, band[np.isfinite(band)].clip(values.min() - reach, values.max() + reach)
+        )
         room = 0.08 * np.ptp(values) or 0.01 * abs(values[0]) or 1.0
         axes.set_ylim(values.min() - room, values.max() + room)
 

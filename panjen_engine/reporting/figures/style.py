@@ -41,7 +41,7 @@ STYLE: Any = {
     "axes.linewidth": 0.6,
     "axes.formatter.useoffset": False,
     "axes.formatter.use_mathtext": False,
-    "axes.formatter.limits": (-5, 8),
+    "axes.formatter.limits": (-5, 7),
     "xtick.color": MUTED,
     "ytick.color": MUTED,
     "xtick.labelsize": 7.5,
