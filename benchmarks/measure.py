@@ -352,10 +352,15 @@ def _features(scratch: Path, rows: int) -> Iterator[tuple[str, float]]:
     )
 
 
+def _noted(timing: tuple[str, float]) -> tuple[str, float]:
+    print(timing[0], seconds(timing[1]), file=sys.stderr)
+    return timing
+
+
 def features(scratch: Path) -> Rows:
     sizes = (1000, 50_000, MILLION)
     yield ["Feature", *(f"{rows:,} rows" for rows in sizes)]
-    found = [dict(_features(scratch, rows)) for rows in sizes]
+    found = [dict(map(_noted, _features(scratch, rows))) for rows in sizes]
     for name in found[0]:
         yield [name, *(seconds(times[name]) for times in found)]
 

@@ -27,10 +27,10 @@ def section_lines(section: type[Section], path: str) -> list[str]:
     for key, field in fields:
         if inner := section_in(field.annotation):
             nested += section_lines(
-                inner, f"{path}.{key}".lstrip(".") + ".NAME" * (key == "variables")
+                inner, f"{path}.{key}".lstrip(".") + ".NAME" * (key in ("variables", "expect"))
             )
         own = schema["properties"][key]
-        is_empty = field.default_factory or field.default in (None, ())
+        is_empty = field.default_factory or field.default in (None, (), {})
         default = (
             "required"
             if field.is_required()
@@ -75,6 +75,8 @@ def json_schema() -> dict[str, Any]:
         "anyOf": [mapping, name, {"type": "array", "items": {"anyOf": [name, mapping]}}]
     }
     schema["$defs"]["Selection"]["properties"]["cv"]["anyOf"].append({"type": "boolean"})
+    for name in ("Effect", "Expectation"):
+        schema["$defs"][name] = {"anyOf": [schema["$defs"][name], {"type": ["string", "array"]}]}
     return schema
 
 

@@ -74,6 +74,7 @@ def run_steps(folder):
         *(("aggregate", folders[name]) for name in project.exposures),
         ("outcome",),
     ]
+    jobs += [("terms",)] * bool(project.config.model.terms)
     jobs += [
         *(("rank", own) for own in folders.values()),
         ("specify",),

@@ -47,7 +47,9 @@ def test_zeros(tmp_path):
 
 
 def test_diamonds(tmp_path):
-    example(tmp_path, "diamonds")
+    _, validation = example(tmp_path, "diamonds")
+    assert "+ I(table^2)" in [row["move"] for row in result(tmp_path, "terms.json")["trace"]]
+    assert len(validation["curves"][0]["shapes"]) == 5
     cubic = pd.read_csv(tmp_path / "results/final/carat/ranking.csv", index_col="form").loc[
         "poly(3)"
     ]

@@ -7,7 +7,7 @@ import sys
 
 import pandas as pd
 import pytest
-from support import ROOT, panjen, result, run_steps, simulated, snapshot, write_project
+from support import ROOT, Page, panjen, result, run_steps, simulated, snapshot, write_project
 
 import panjen_engine as pj
 
@@ -93,6 +93,19 @@ def test_only_what_depends_on_a_change_reruns(tmp_path):
     jobs(write_project(tmp_path, variables=["a"]))
     assert [path.name for path in (tmp_path / "results/variables").iterdir()] == ["a"]
     panjen(tmp_path, "verify")
+
+
+@pytest.mark.parametrize("search", [{"search": "drop"}, {"upper": "z + c + I(c^2) + kind + year"}])
+def test_a_search_over_the_controls_terms_respects_their_shape(tmp_path, search):
+    data = DATA.assign(y=DATA.y + DATA.c - 0.1 * DATA.c**2)
+    model = {"formula": "y ~ z + c + I(c^2)", "terms": {**search, "expect": {"c": "increasing"}}}
+    panjen(
+        write_project(tmp_path, data, model=model, report={"formats": "html", "effects": ["c"]}),
+        "run",
+    )
+    assert result(tmp_path, "specification.json")["formula"].startswith("y ~ z + c + log(a)")
+    text = Page(tmp_path / "results/report.html").text
+    assert "c is not increasing: falls from" in text and "The effect of c" in text
 
 
 def test_a_changed_engine_is_noticed(tmp_path):

@@ -2,7 +2,8 @@
 title: Diamond prices by weight
 data: {path: data.csv, id: row}
 model:
-  formula: price ~ cut + color + clarity
+  formula: price ~ cut + color + clarity + table
+  terms: {lower: cut + color + clarity, upper: cut + color + clarity + table + I(table^2)}
   unit: dollars
 variables:
   # A cubic fits well, but says that the largest stones lose value as they grow.
@@ -13,3 +14,5 @@ variables:
     label: weight
     unit: carats
   depth: {unit: percent}
+report:
+  effects: [{variable: carat, by: cut, over: [0.5, 3]}]

@@ -8,7 +8,6 @@ import pandas as pd
 from panjen_engine.api import arguments, results
 from panjen_engine.errors import ConfigError
 from panjen_engine.fitting.cores import using_cores
-from panjen_engine.fitting.formula import Product, parse_formula, product_variables
 from panjen_engine.fitting.model import fit_model
 from panjen_engine.fitting.problem import Problem, pose_on_complete_rows
 from panjen_engine.fitting.regression import Names, as_names
@@ -17,7 +16,7 @@ from panjen_engine.schema import validated
 from panjen_engine.selection import box_cox, scales
 from panjen_engine.selection import box_tidwell as tidwell
 from panjen_engine.selection import stepwise as steps
-from panjen_engine.selection.settings import Variable
+from panjen_engine.selection.settings import TermSearch
 from panjen_engine.tables.frame import Frame
 
 Expectations = Mapping[str, str | Mapping[str, Any]]
@@ -98,8 +97,10 @@ def drop_terms(
 
     `expect` maps a variable to a shape, or to `{"expect": shape, "over": (low, high)}`.
     """
-    problem, expected = _shaped_problem(data, formula, options, expect, ())
-    return results.search_view(steps.drop_terms(problem, expected))
+    search = validated(TermSearch, {"search": "drop", "expect": expect})
+    return results.search_view(
+        steps.drop_terms(_searched(data, formula, options, search), search.expect)
+    )
 
 
 @using_cores()
@@ -114,38 +115,18 @@ def stepwise(
     **options: Any,
 ) -> results.TermSearch:
     """From `formula`, add and drop terms between `lower` and `upper`, skipping wrong shapes."""
-    fewest, most = (_terms(text) for text in (lower, upper or formula))
-    problem, expected = _shaped_problem(data, formula, options, expect or {}, most)
-    found = steps.stepwise(problem, fewest, most, expected, _information_criterion(criterion))
+    search = validated(TermSearch, {"lower": lower, "upper": upper, "expect": expect or {}})
+    problem, (fewest, most) = _searched(data, formula, options, search), search.scope(formula)
+    found = steps.stepwise(problem, fewest, most, search.expect, _information_criterion(criterion))
     return results.search_view(found)
 
 
-def _terms(formula: str) -> tuple[Product, ...]:
-    return parse_formula(
-        "y ~ " + formula.partition("~")[2] if "~" in formula else f"y ~ {formula}"
-    ).terms
-
-
-def _shaped_problem(
-    data: pd.DataFrame,
-    formula: str,
-    options: dict[str, Any],
-    expect: Expectations,
-    more: tuple[Product, ...],
-) -> tuple[Problem, dict[str, Variable]]:
-    """Every model of a search is fitted on the rows that are complete for the largest."""
+def _searched(
+    data: pd.DataFrame, formula: str, options: dict[str, Any], search: TermSearch
+) -> Problem:
     frame = Frame(data)
-    columns = [*expect, *(name for term in more for name in product_variables(term))]
-    expected = {
-        name: validated(
-            Variable, shape if isinstance(shape, Mapping) else {"expect": shape}, f"{name}: "
-        )
-        for name, shape in expect.items()
-    }
-    return (
-        pose_on_complete_rows(arguments.regression_for(frame, formula, options), frame, columns),
-        expected,
-    )
+    regression = arguments.regression_for(frame, formula, options)
+    return pose_on_complete_rows(regression, frame, search.columns(formula))
 
 
 def _information_criterion(criterion: str) -> str:

@@ -12,7 +12,7 @@ from panjen_engine.fitting.parts import part_regressions
 from panjen_engine.fitting.regression import Regression, check_roles, describe
 from panjen_engine.pipeline.yaml_file import read_yaml
 from panjen_engine.schema import Names, Section, listed, validated
-from panjen_engine.selection.settings import Search
+from panjen_engine.selection.settings import Search, TermSearch
 from panjen_engine.tables.arithmetic import parse_expression
 from panjen_engine.tables.files import naming
 from panjen_engine.tables.settings import Reading, Split
@@ -74,6 +74,8 @@ class ModelSection(Section):
     """`auto` chooses the outcome's scale on the training rows, before any variable is ranked."""
     two_part: bool = False
     """For an outcome with zeros: model any or none, then the log of the amount."""
+    terms: TermSearch | None = None
+    """Search the controls' terms before the candidates are ranked."""
     focus: str | None = None
     """The effect of interest: a candidate, a numeric control, or a level as in `region[north]`."""
     tests: tuple[Names, ...] = ()
@@ -100,6 +102,12 @@ class ModelSection(Section):
             "cluster",
         }
         return describe(**self.model_dump(include=keys))
+
+    @cached_property
+    def controls(self) -> list[str]:
+        """The variables that can end up among the controls."""
+        searched = self.terms.columns(self.formula) if self.terms else []
+        return list(dict.fromkeys([*self.regression.formula.control_variables, *searched]))
 
     @cached_property
     def parts(self) -> dict[str, Regression]:
@@ -131,6 +139,22 @@ class SplitSection(Section):
     """
 
 
+class Effect(Section):
+    """An effect curve, through all the terms that hold a variable. A name alone will do."""
+
+    variable: str
+    """A candidate or a numeric control."""
+    by: str | None = None
+    """A factor in the model, for one curve per level."""
+    over: tuple[float, float] | None = None
+    """The range to draw and check. The default is that of the rows."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, settings: Any) -> Any:
+        return {"variable": settings} if isinstance(settings, str) else settings
+
+
 class Report(Section):
     """The report."""
 
@@ -141,6 +165,8 @@ class Report(Section):
     """An empty list skips rendering, and needs no Quarto."""
     calibrate_by: str | None = None
     """A column by whose groups held-out predictions are compared with what was observed."""
+    effects: Annotated[tuple[Effect, ...], BeforeValidator(listed)] = ()
+    """Effect curves to draw from the held-out estimates, each with a check of its shape."""
     sections: Names = ()
     """Markdown files, with Jinja, to add before the appendices."""
     template: str | None = None
@@ -193,7 +219,16 @@ class Config(Search):
             raise ConfigError(
                 "selection.margin has no use without a baseline. Add one, or remove it."
             )
-        known = [*self.variables, *model.regression.formula.control_variables]
+        for name in self.variables.keys() & set(model.controls):
+            raise ConfigError(f"{name!r} is both in model.terms.upper and a candidate. Choose one.")
+        known = [*self.variables, *model.controls]
+        drawn = (name for effect in self.report.effects for name in (effect.variable, effect.by))
+        for name in filter(None, drawn):
+            if name not in known:
+                raise ConfigError(
+                    f"report.effects names {name!r}, which is not in the model."
+                    f" {suggestion(name, known)}"
+                )
         if model.focus and model.focus not in known and model.focus.partition("[")[0] not in known:
             raise ConfigError(
                 f"model.focus is {model.focus!r}, which is not in the model."
@@ -217,7 +252,7 @@ class Config(Search):
             for name, v in self.variables.items()
             for key in (v.table.keys if v.table else [name])
         )
-        return tuple(dict.fromkeys((*self.model.regression.columns, *own)))
+        return tuple(dict.fromkeys((*self.model.regression.columns, *self.model.controls, *own)))
 
     @property
     def needed_columns(self) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """How a rule calls its step: on its own cores, with any error written to its log."""
 
+import gc
 import traceback
 from importlib import import_module
 from pathlib import Path
@@ -11,10 +12,18 @@ from panjen_engine.pipeline.project import Project
 BAD_INPUT, FAILED = "Bad input: ", "Failed: "
 MODULES = {
     "prepare": "rows", "split": "rows", "aggregate": "rows",
-    "outcome": "outcome", "rank": "search", "specify": "search",
+    "outcome": "outcome", "terms": "terms", "rank": "search", "specify": "search",
     "diagnose": "diagnose", "validate": "validate",
     "record": "record", "render": "report", "publish": "report",
 }  # fmt: skip
+
+
+def release_memory() -> None:
+    """Jobs share a process, so what one has finished with must not count against the next."""
+    import pyarrow
+
+    gc.collect()
+    pyarrow.default_memory_pool().release_unused()
 
 
 def run_step(step: str, project: Project, threads: int, log: Any, *arguments: str) -> None:
@@ -29,6 +38,8 @@ def run_step(step: str, project: Project, threads: int, log: Any, *arguments: st
         keep_blas_single()
         with using_cores(threads):
             function(project, *arguments)
+        if project.threads > 1:
+            release_memory()
     except (PanJenError, OSError, MemoryError) as error:
         heading = BAD_INPUT if isinstance(error, InputError) else FAILED
         path.write_text(

@@ -46,6 +46,7 @@ class Layout:
     covariates = _File("data/covariates.json")
     outcome = _File("outcome")
     scales = _File("outcome/scales.json")
+    terms = _File("terms.json")
     specification = _File("specification.json")
     selection = _File("selection.json")
     final_rankings = _File("final")

@@ -18,6 +18,7 @@ def report_of(project: Project) -> Report:
     summaries = {
         name: by_part(read_json(layout.summary(own))) for name, own in project.folders.items()
     }
+    searches = by_part(read_json(layout.terms)) if config.model.terms else {}
     parts = []
     for part, validated in by_part(validation).items():
         spec, own_labels = specifications[part], labels.for_part(part)
@@ -39,7 +40,14 @@ def report_of(project: Project) -> Report:
         ]
         parts.append(
             Part(
-                part, suffixed("", part), own_labels, spec, validated, diagnostics[part], variables
+                part,
+                suffixed("", part),
+                own_labels,
+                spec,
+                validated,
+                diagnostics[part],
+                variables,
+                searches.get(part),
             )
         )
 

@@ -108,6 +108,7 @@ class Project:
             ),
             *(layout.exposure(self.folders[name]) for name in self.exposures),
             layout.outcome,
+            *[layout.terms] * bool(self.config.model.terms),
             *(layout.summary(folder) for folder in folders),
             *(
                 file(folder, part)
@@ -192,7 +193,7 @@ class Project:
         tables = {name: variable.table for name, variable in config.variables.items()}
         fitting = [config.model.model_dump(include=FITTING), list(tables), config.split]
         wording = [config.model.model_dump(include=WORDING)]
-        search = [*fitting, config.model.scale, config.selection]
+        search = [*fitting, config.model.scale, config.model.terms, config.selection]
         incumbents = [forms.get(name) for forms in self.incumbents.values()]
         relevant = {
             "prepare": lambda: [
@@ -210,10 +211,16 @@ class Project:
             "split": lambda: [config.split, list(tables)],
             "aggregate": lambda: [*search, config.variables[name]],
             "outcome": lambda: [*fitting, config.model.scale, config.selection.criterion],
+            "terms": lambda: search,
             "rank": lambda: [*search, *wording, config.variables[name], incumbents],
             "specify": lambda: [*search, *wording, list(config.variables.items()), self.incumbents],
             "diagnose": lambda: [*fitting, *wording],
-            "validate": lambda: [config.model, config.report.calibrate_by, self.external_files],
+            "validate": lambda: [
+                config.model,
+                config.report.calibrate_by,
+                config.report.effects,
+                self.external_files,
+            ],
             "record": lambda: [self.inputs],
             "render": lambda: [self.inputs],
             "publish": lambda: [self.inputs],

@@ -10,10 +10,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from panjen_engine.errors import DataError
+from panjen_engine.fitting.formula import parse_formula
 from panjen_engine.fitting.model import Model
 from panjen_engine.fitting.problem import Problem
 from panjen_engine.fitting.regression import describe
 from panjen_engine.fitting.terms import check_terms
+from panjen_engine.pipeline.jobs import release_memory
+from panjen_engine.pipeline.parts import by_part
 from panjen_engine.pipeline.project import Project
 from panjen_engine.pipeline.specification_file import read_specification
 from panjen_engine.pipeline.writing import read_json, replacing, write_json
@@ -113,11 +116,19 @@ def write_rows(path: Path, data: pd.DataFrame) -> None:
         )
 
 
-def read_rows(path: Path) -> pd.DataFrame:
-    with pq.ParquetFile(path) as file:
-        # A column at a time, so that Arrow's copy of the whole table is never held beside pandas's.
-        columns = {name: file.read([name]).to_pandas()[name] for name in file.schema_arrow.names}
+def read_rows(*paths: Path) -> pd.DataFrame:
+    """One file, or several with the same columns, one below another."""
+    # A column at a time, so that Arrow's copy of the whole table is never held beside pandas's.
+    columns = {
+        name: pa.concat_tables(_read_column(path, name) for path in paths).to_pandas()[name]
+        for name in pq.read_schema(paths[0]).names
+    }
     return pd.DataFrame(columns, copy=False).set_index(ROW)
+
+
+def _read_column(path: Path, name: str) -> pa.Table:
+    with pq.ParquetFile(path) as file:
+        return file.read([name])
 
 
 _shared: dict[tuple[Any, ...], Frame] = {}
@@ -132,10 +143,30 @@ def training_frame(project: Project) -> Frame:
     with _loading:
         if key not in _shared:
             _shared.clear()
-            frame = _shared[key] = Frame(read_rows(layout.train), exposures(project))
-            for name, folder in zip(project.exposures, stored, strict=True):
-                _restore_exposure(frame, name, folder)
+            _shared[key] = _with_exposures(project, read_rows(layout.train))
         return _shared[key]
+
+
+def both_sides(project: Project) -> tuple[Frame, Frame, Frame]:
+    """The training rows, the held-out rows, and all rows. The first two are views of the last."""
+    layout = project.layout
+    with _loading:
+        _shared.clear()  # the search is over
+    release_memory()
+    rows, count = read_rows(layout.train, layout.holdout), pq.read_metadata(layout.train).num_rows
+    everything = Frame(rows, exposures(project))
+    return (
+        _with_exposures(project, rows.iloc[:count]),
+        everything.take(slice(count, None)),
+        everything,
+    )
+
+
+def _with_exposures(project: Project, train: pd.DataFrame) -> Frame:
+    frame = Frame(train, exposures(project))
+    for name in project.exposures:
+        _restore_exposure(frame, name, project.layout.exposure(project.folders[name]))
+    return frame
 
 
 def store_exposure(frame: Frame, name: str, folder: Path) -> None:
@@ -169,13 +200,19 @@ def _restore_exposure(frame: Frame, name: str, folder: Path) -> None:
 
 
 def training_problems(
-    project: Project, frame: Frame | None = None, rescaled: bool = True
+    project: Project, frame: Frame | None = None, rescaled: bool = True, searched: bool = True
 ) -> dict[str, Problem]:
-    """By part. `rescaled` puts the outcome on the scale that `scale: auto` chose."""
+    """By part.
+
+    `rescaled` applies what `scale: auto` chose, and then `searched` what `terms` did.
+    """
     config, layout = project.config, project.layout
     regressions = dict(config.model.parts)
     if rescaled and config.model.scale == "auto":
         regressions[project.parts[-1]] = describe(**read_json(layout.scales)["regression"])
+    if rescaled and searched and config.model.terms:
+        for part, found in by_part(read_json(layout.terms)).items():
+            regressions[part] = replace(regressions[part], formula=parse_formula(found["formula"]))
     elsewhere = read_json(layout.covariates)["held_out_extremes"]
     return pose_parts(
         regressions, Sample(frame or training_frame(project), {}), config.variables, elsewhere
@@ -195,7 +232,7 @@ def row_names(project: Project, frame: Frame, positions: list[int]) -> list[str]
     return ["/".join(map(label_of, key)) for key in zip(*(rows[name] for name in ids), strict=True)]
 
 
-def training_specification(project: Project) -> Specification | TwoPart:
+def training_specification(project: Project, frame: Frame | None = None) -> Specification | TwoPart:
     """The stored specification, with its training rows again."""
     stored = parts_of(read_specification(project.layout.specification).specification)
     return join_parts(
@@ -204,7 +241,7 @@ def training_specification(project: Project) -> Specification | TwoPart:
                 spec, model=Model(problem.regression, spec.model.terms, spec.model.fit, problem)
             )
             for (part, spec), problem in zip(
-                stored.items(), training_problems(project).values(), strict=True
+                stored.items(), training_problems(project, frame).values(), strict=True
             )
         }
     )

@@ -25,6 +25,16 @@ def methods(report: Report) -> str:
             f"The outcome's scale, {report.scales['best']}, was chosen first, on the training rows,"
             " by likelihood with the Jacobian."
         )
+    if terms := config.model.terms:
+        how = (
+            "dropped until their effects had the expected shape"
+            if terms.search == "drop"
+            else (
+                f"chosen stepwise by {config.selection.information_criterion.upper()}, skipping"
+                " models of an unexpected shape"
+            )
+        )
+        found.append(f"On the training rows, the controls' terms were {how}.")
     found += _search(report)
     errors = report.main.validation["errors"]
     if report.is_exploratory:

@@ -65,6 +65,7 @@ class Part:
     validation: Facts
     diagnostics: Facts
     variables: list[Variable]
+    term_search: Facts | None
 
     @property
     def title(self) -> str:

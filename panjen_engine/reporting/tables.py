@@ -291,6 +291,28 @@ def tests(part: Part) -> Table:
     )
 
 
+def shapes(curves: Facts) -> Table:
+    def answer(shape: str) -> Callable[[Facts], str]:
+        return lambda row: "yes" if row[shape] else "no"
+
+    columns = {
+        shape.capitalize(): answer(shape)
+        for shape in ("increasing", "decreasing", "concave", "convex")
+    }
+    return build(curves["shapes"], {"Curve": _text("level"), **columns}, {})
+
+
+def term_search(part: Part) -> Table:
+    numbers = {"df": _fixed("df"), "AIC": _fixed("aic"), "BIC": _fixed("bic")}
+    return build(
+        part.term_search["trace"] if part.term_search else [],
+        {"Step": lambda row: row["step"], "Move": _text("move")},
+        numbers,
+        {"Wrong shape": _text("fault")},
+        lambda row: "chosen" if row["chosen"] else "muted" * bool(row["fault"]),
+    )
+
+
 def rows_used(report: Report) -> Table:
     sample, split = report.sample, report.split
     rows = [

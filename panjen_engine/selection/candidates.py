@@ -1,7 +1,7 @@
 """A candidate variable with its forms learned, ready to be fitted."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 
@@ -106,6 +106,10 @@ def held_flexibly(problem: Problem, name: str, candidates: int) -> Terms:
     knots = min(HELD_KNOTS, max(2, int(problem.n_obs / (5 * candidates))))
     learned = learn_form(catalogue.flexible(seen, knots), name, seen)
     return learned.terms or (Term.of(column(name)),)
+
+
+def all_held_flexibly(problem: Problem, names: Sequence[str]) -> Terms:
+    return tuple(term for name in names for term in held_flexibly(problem, name, len(names)))
 
 
 def _closed_test_forms(seen: Distribution) -> list[Form]:

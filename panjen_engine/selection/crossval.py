@@ -16,6 +16,7 @@ from panjen_engine.fitting.moments import trusted_cholesky
 from panjen_engine.fitting.problem import Problem
 from panjen_engine.fitting.scoring import scored_deviances
 from panjen_engine.forms.pieces import Terms, pieces_of
+from panjen_engine.progress import tracked
 from panjen_engine.selection.folds import FoldPlan, Partition
 from panjen_engine.tables.arithmetic import Array
 
@@ -165,7 +166,9 @@ def refitted_folds(
 ) -> Array:
     """(models, rows): each row measured by a fit without it; NaN where there is no prediction."""
     measured = np.full((len(models), len(problem)), np.nan)
-    for training_cells, test_cells in partition.folds:
+    for training_cells, test_cells in tracked(
+        partition.folds, len(partition.folds), "Cross-validating"
+    ):
         rows = np.flatnonzero(np.isin(partition.cells, test_cells))
         training = problem.take(np.flatnonzero(np.isin(partition.cells, training_cells)))
         if not len(rows):

@@ -9,6 +9,7 @@ from panjen_engine.fitting.problem import Problem
 from panjen_engine.fitting.terms import learn_terms
 from panjen_engine.forms import catalogue
 from panjen_engine.forms.pieces import Terms, pieces_of
+from panjen_engine.progress import tracked
 from panjen_engine.selection.candidates import (
     Learned,
     check_distinct,
@@ -60,7 +61,7 @@ def select(
     for cycle in range(1, MOST_CYCLES + 1):
         before = len(changes)
         visited.add(tuple(pick.identity for pick in picks.values()))
-        for name in order:
+        for name in tracked(order, len(order), f"Joint cycle {cycle}"):
             held = search.held(picks, without=name)
             if name not in rankings or rankings[name].held != held:
                 rankings[name] = search.rank(name, held, brief=True)

@@ -15,6 +15,7 @@ from panjen_engine.fitting.terms import learn_terms
 from panjen_engine.forms import catalogue
 from panjen_engine.forms.form import BASE, SMOOTHING, Form
 from panjen_engine.forms.pieces import Terms, pieces_of
+from panjen_engine.progress import tracked
 from panjen_engine.selection.candidates import (
     Candidate,
     Learned,
@@ -76,8 +77,7 @@ class Ranking:
 
     @property
     def information_criterion(self) -> str:
-        """AIC or BIC, whichever stands nearest to the criterion. Cross-validation tends to AIC."""
-        return "aic" if self.criterion in ("aic", "cv") else "bic"
+        return self.rules.selection.information_criterion
 
     @property
     def best(self) -> str:
@@ -177,7 +177,10 @@ def rank_candidate(
     """`brief` leaves out what is shown but cannot change the choice."""
     selection = rules.selection
     ranker = _Ranker(solver, held, candidate, rules.folds)
-    entries = [ranker.entry(learned) for learned in candidate.forms]
+    entries = [
+        ranker.entry(learned)
+        for learned in tracked(candidate.forms, len(candidate.forms), f"Ranking {candidate.name}")
+    ]
     if selection.criterion == "cv" or (selection.uses_cv and not brief):
         ranker.add_cross_validation(entries)
     if candidate.settings.expect and not brief:

@@ -21,7 +21,7 @@ from panjen_engine.forms.bases import power
 from panjen_engine.forms.pieces import Terms, pieces_of
 from panjen_engine.selection.box_cox import Profile, profile, unit_outcome
 from panjen_engine.selection.box_tidwell import box_cox
-from panjen_engine.selection.candidates import held_flexibly
+from panjen_engine.selection.candidates import all_held_flexibly
 from panjen_engine.selection.crossval import refitted_folds
 from panjen_engine.selection.folds import FoldPlan
 from panjen_engine.selection.ranking import Rules
@@ -78,14 +78,13 @@ class OutcomeRanking:
 
 def flexible_terms(problem: Problem, names: Sequence[str]) -> Terms:
     """The controls, and a spline for each candidate: their forms are not yet chosen."""
-    splines = (term for name in names for term in held_flexibly(problem, name, len(names)))
-    return (*learn_terms(problem), *splines)
+    return (*learn_terms(problem), *all_held_flexibly(problem, names))
 
 
 def choose_scale(
     problem: Problem, names: Sequence[str], rules: Rules, k_fold: bool
 ) -> OutcomeRanking:
-    criterion = "aic" if rules.selection.criterion in ("aic", "cv") else "bic"
+    criterion = rules.selection.information_criterion
     return rank_scales(problem, flexible_terms(problem, names), rules.folds.seed, criterion, k_fold)
 
 

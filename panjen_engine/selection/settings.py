@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, WithJsonSchema, field_validator, model_validator
 
 from panjen_engine import limits
-from panjen_engine.errors import ConfigError
+from panjen_engine.errors import ConfigError, suggestion
+from panjen_engine.fitting.formula import Product, parse_formula, product_variables
 from panjen_engine.forms.catalogue import expand
 from panjen_engine.schema import Section, listed
 from panjen_engine.tables.settings import FineTable, Split
@@ -16,7 +17,27 @@ Shape = Literal["increasing", "decreasing", "concave", "convex"]
 FORMS_SCHEMA = {"type": ["array", "string", "object", "null"]}
 
 
-class Variable(Section):
+class Expectation(Section):
+    """The shape of one variable's effect. A shape alone, such as `increasing`, will do."""
+
+    expect: Annotated[tuple[Shape, ...], BeforeValidator(listed)] = ()
+    """The shape that theory requires. A list may give a direction and a curvature."""
+    over: tuple[float, float] | None = None
+    """The range on which `expect` must hold. The default is the training range."""
+
+    @model_validator(mode="after")
+    def _check_shape(self) -> Self:
+        for opposed in ({"increasing", "decreasing"}, {"concave", "convex"}):
+            if opposed <= set(self.expect):
+                raise ConfigError(f"expect has both {' and '.join(sorted(opposed))}. Choose one.")
+        if self.over and not self.expect:
+            raise ConfigError("over is the range for expect. Add expect, or remove over.")
+        if self.over and self.over[0] >= self.over[1]:
+            raise ConfigError(f"over is {list(self.over)}. Give the lower end first.")
+        return self
+
+
+class Variable(Expectation):
     """A candidate variable."""
 
     forms: Annotated[Any, WithJsonSchema(FORMS_SCHEMA)] = None
@@ -25,10 +46,6 @@ class Variable(Section):
     """Whether the variable must stay in the model."""
     spike: bool = False
     """Also rank each form on the positive values, with an indicator of being above zero."""
-    expect: Annotated[tuple[Shape, ...], BeforeValidator(listed)] = ()
-    """The shape that theory requires. A list may give a direction and a curvature."""
-    over: tuple[float, float] | None = None
-    """The range on which `expect` must hold. The default is the training range."""
     label: str | None = None
     """What the report calls the variable."""
     unit: str | None = None
@@ -44,16 +61,58 @@ class Variable(Section):
         expand(forms)
         return forms
 
+
+def _as_expectation(value: Any) -> Any:
+    return value if isinstance(value, Mapping | Expectation) else {"expect": value}
+
+
+class TermSearch(Section):
+    """A search over the controls' terms, on the training rows, with the candidates held
+    flexibly."""
+
+    search: Literal["stepwise", "drop"] = "stepwise"
+    """Add and drop terms by AIC or BIC, or only drop each variable's last term until its shape is
+    right."""
+    lower: str = "1"
+    """The terms that must stay."""
+    upper: str | None = None
+    """The terms that may enter, those of the formula included. The default is the formula."""
+    expect: dict[str, Annotated[Expectation, BeforeValidator(_as_expectation)]] = Field(
+        default_factory=dict
+    )
+    """By control, the shape that its effect must have. Models of another shape are skipped."""
+
     @model_validator(mode="after")
-    def _check_shape(self) -> Self:
-        for opposed in ({"increasing", "decreasing"}, {"concave", "convex"}):
-            if opposed <= set(self.expect):
-                raise ConfigError(f"expect has both {' and '.join(sorted(opposed))}. Choose one.")
-        if self.over and not self.expect:
-            raise ConfigError("over is the range for expect. Add expect, or remove over.")
-        if self.over and self.over[0] >= self.over[1]:
-            raise ConfigError(f"over is {list(self.over)}. Give the lower end first.")
+    def _check_use(self) -> Self:
+        if self.search == "drop" and (self.upper or self.lower != "1" or not self.expect):
+            raise ConfigError("search: drop takes expect, and neither lower nor upper.")
         return self
+
+    def scope(self, formula: str) -> tuple[tuple[Product, ...], tuple[Product, ...]]:
+        """The terms of `lower` and of `upper`, which may be written with or without an outcome."""
+        lower, upper, start = (
+            parse_formula(text if "~" in text.split('"')[0] else f"y ~ {text}").terms
+            for text in (self.lower, self.upper or formula, formula)
+        )
+        if (
+            not set(map(frozenset, lower))
+            <= set(map(frozenset, start))
+            <= set(map(frozenset, upper))
+        ):
+            raise ConfigError(
+                "The formula must hold every term of lower, and none that upper lacks."
+            )
+        return lower, upper
+
+    def columns(self, formula: str) -> list[str]:
+        """Every model of a search is fitted on the rows that are complete for the largest."""
+        names = [name for term in self.scope(formula)[1] for name in product_variables(term)]
+        for name in self.expect:
+            if name not in names:
+                raise ConfigError(
+                    f"expect names {name!r}, which no term holds. {suggestion(name, names)}"
+                )
+        return names
 
 
 def _rejoined(forms: Any) -> list[Any]:
@@ -159,6 +218,11 @@ class Selection(Section):
         for key in filter(unused.get, unused):
             raise ConfigError(f"selection.cv.{key} has no use when folds go by {by}. Remove it.")
         return by, name
+
+    @property
+    def information_criterion(self) -> str:
+        """AIC or BIC, whichever stands nearest to the criterion. Cross-validation tends to AIC."""
+        return "aic" if self.criterion in ("aic", "cv") else "bic"
 
     @property
     def uses_cv(self) -> bool:

@@ -6,13 +6,14 @@ from functools import cache
 
 import pandas as pd
 
-from panjen_engine.errors import ConfigError, DataError
+from panjen_engine.errors import DataError
 from panjen_engine.fitting.curves import contribution
 from panjen_engine.fitting.formula import Product, product_text, product_variables
 from panjen_engine.fitting.model import Model, fit_model
 from panjen_engine.fitting.problem import Problem
 from panjen_engine.fitting.terms import learn_terms
-from panjen_engine.selection.settings import Variable
+from panjen_engine.forms.pieces import Terms
+from panjen_engine.selection.settings import Expectation
 from panjen_engine.selection.shapes import shape_fault, shape_grid
 from panjen_engine.tables.syntax import column
 
@@ -32,10 +33,10 @@ class TermSearch:
 
 
 class _Judge:
-    """Fits sets of terms, once each, and records them."""
+    """Fits sets of terms, once each and beside the terms `held`, and records them."""
 
-    def __init__(self, problem: Problem, expected: Mapping[str, Variable]) -> None:
-        self.problem, self.expected = problem, expected
+    def __init__(self, problem: Problem, expected: Mapping[str, Expectation], held: Terms) -> None:
+        self.problem, self.expected, self.held = problem, expected, held
         self.rows: list[dict[str, object]] = []
         self.judge = cache(self._judge)
 
@@ -43,7 +44,7 @@ class _Judge:
         regression = self.problem.regression
         regression = replace(regression, formula=replace(regression.formula, terms=products))
         problem = replace(self.problem, regression=regression)
-        model = fit_model(problem, learn_terms(problem))
+        model = fit_model(problem, (*learn_terms(problem), *self.held))
         for name, settings in self.expected.items():
             points = shape_grid(problem.distribution(column(name)), settings.over)
             if fault := shape_fault(points, contribution(model, name, points), settings.expect):
@@ -54,7 +55,9 @@ class _Judge:
         model, fault = self.judge(products)
         fit = model.fit
         row = {"step": step, "move": move, "df": fit.df, "aic": fit.aic, "bic": fit.bic}
-        self.rows.append({**row, "chosen": chosen, "fault": fault, "formula": model.formula})
+        self.rows.append(
+            {**row, "chosen": chosen, "fault": fault, "formula": model.regression.formula.text}
+        )
 
     def result(self, products: Products) -> TermSearch:
         return TermSearch(self.judge(products)[0], pd.DataFrame(self.rows))
@@ -74,9 +77,11 @@ def _without(products: Products, term: Product) -> Products:
     return tuple(other for other in products if other != term)
 
 
-def drop_terms(problem: Problem, expected: Mapping[str, Variable]) -> TermSearch:
+def drop_terms(
+    problem: Problem, expected: Mapping[str, Expectation], held: Terms = ()
+) -> TermSearch:
     """Drop the last term that holds a variable of the wrong shape, until every shape is right."""
-    judge, products = _Judge(problem, expected), problem.regression.formula.terms
+    judge, products = _Judge(problem, expected, held), problem.regression.formula.terms
     judge.record(0, "start", products, True)
     while fault := judge.judge(products)[1]:
         name = max((name for name in expected if fault.startswith(f"{name} is ")), key=len)
@@ -90,15 +95,13 @@ def stepwise(
     problem: Problem,
     lower: Products,
     upper: Products,
-    expected: Mapping[str, Variable],
+    expected: Mapping[str, Expectation],
     criterion: str,
+    held: Terms = (),
 ) -> TermSearch:
     """Add or drop one term at a time, taking the best model of the right shape, until none
     helps."""
-    judge, products = _Judge(problem, expected), problem.regression.formula.terms
-    start = set(map(frozenset, products))
-    if not set(map(frozenset, lower)) <= start <= set(map(frozenset, upper)):
-        raise ConfigError("The formula must hold every term of lower, and none that upper lacks.")
+    judge, products = _Judge(problem, expected, held), problem.regression.formula.terms
     for step in range(1, 20 * len(upper) + 2):
         present = set(map(frozenset, products))
         moves = {"none": products}

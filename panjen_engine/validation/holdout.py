@@ -188,9 +188,13 @@ def judge_models(
 
 
 def validate(
-    spec: Specification, holdout: Problem | None, inference: Inference, by: str | None = None
+    spec: Specification,
+    holdout: Problem | None,
+    inference: Inference,
+    by: str | None = None,
+    joined: Frame | None = None,
 ) -> Validation:
-    """`by` names a column to calibrate by."""
+    """`by` names a column to calibrate by. `joined` is both samples, if already at hand."""
     training, models = inference.on(spec.model), comparison_models(spec)
     if holdout is None:
         return Validation(spec, inference, None, {"training": training}, [], models)
@@ -203,7 +207,9 @@ def validate(
             f"Raise the split's holdout: the held-out rows fall short. {error}"
         ) from None
     notes = _changed_references(spec.model, estimates["holdout"].model)
-    everything = pose(spec.model.regression, _joined(spec.model.sample.frame, holdout.frame))
+    everything = pose(
+        spec.model.regression, joined or _joined(spec.model.sample.frame, holdout.frame)
+    )
     estimates |= {"training": training, "all": inference.on(spec.model.refitted(everything))}
     return Validation(spec, inference, prediction, estimates, notes, models)
 

@@ -49,10 +49,16 @@ def validate_parts(
     holdout: Frame | None,
     inference: Inference,
     by: str | None = None,
+    everything: Frame | None = None,
 ) -> WholeValidation:
+    """`everything` is the training and held-out rows together, if they need not be joined."""
     specs = parts_of(spec)
     problems = {} if holdout is None else problems_on(specs, holdout, inference)
-    parts = {part: validate(own, problems.get(part), inference, by) for part, own in specs.items()}
+    joined = {WHOLE: everything} if everything and not everything.exposures else {}
+    parts = {
+        part: validate(own, problems.get(part), inference, by, joined.get(part))
+        for part, own in specs.items()
+    }
     if WHOLE in parts or not problems:
         return WholeValidation(parts, parts[WHOLE].prediction if WHOLE in parts else None)
     return WholeValidation(parts, _judge_product(parts, problems, inference, by))

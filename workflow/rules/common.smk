@@ -8,6 +8,7 @@ TRAINING = [
     *(FILES.exposure(PROJECT.folders[name]) for name in PROJECT.exposures),
 ]
 SCALE = [FILES.outcome] if PROJECT.config.model.scale == "auto" else []
+MODEL = SCALE + ([FILES.terms] if PROJECT.config.model.terms else [])
 
 
 wildcard_constraints:

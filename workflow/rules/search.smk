@@ -16,10 +16,29 @@ rule outcome:
         run_step("outcome", PROJECT, threads, log)
 
 
-rule rank:
+rule terms:
     input:
         training=TRAINING,
         scale=SCALE,
+    output:
+        FILES.terms,
+    log:
+        FILES.log("terms"),
+    threads: PROJECT.threads
+    resources:
+        mem_mb=memory,
+    params:
+        settings=PROJECT.settings("terms"),
+    message:
+        "Searching the controls' terms"
+    run:
+        run_step("terms", PROJECT, threads, log)
+
+
+rule rank:
+    input:
+        training=TRAINING,
+        model=MODEL,
     output:
         rankings=[FILES.ranking("{variable}", part) for part in PROJECT.parts],
         plots=[FILES.plot("{variable}", part) for part in PROJECT.parts],
@@ -40,7 +59,7 @@ rule rank:
 rule specify:
     input:
         training=TRAINING,
-        scale=SCALE,
+        model=MODEL,
         summaries=[FILES.summary(folder) for folder in PROJECT.folders.values()],
     output:
         specification=FILES.specification,

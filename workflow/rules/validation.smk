@@ -1,7 +1,7 @@
 rule diagnose:
     input:
         training=TRAINING,
-        scale=SCALE,
+        model=MODEL,
         specification=FILES.specification,
     output:
         directory(FILES.diagnostics),
@@ -21,7 +21,7 @@ rule diagnose:
 rule validate:
     input:
         training=TRAINING,
-        scale=SCALE,
+        model=MODEL,
         holdout=FILES.holdout,
         specification=FILES.specification,
     output:

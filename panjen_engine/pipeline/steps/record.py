@@ -65,7 +65,7 @@ def _search_settings(project: Project) -> list[Any]:
     """What a user can edit to steer the choice."""
     config = project.config
     return [
-        config.model.model_dump(mode="json", include={*FITTING, "scale"}),
+        config.model.model_dump(mode="json", include={*FITTING, "scale", "terms"}),
         {name: v.model_dump(mode="json", exclude=WORDING) for name, v in config.variables.items()},
         config.selection.model_dump(mode="json", exclude={"resamples"}),
         config.data.filter,

@@ -33,11 +33,11 @@ from panjen_engine.validation.whole import WholeValidation, judge_external, vali
 
 def validate(project: Project) -> None:
     config, layout = project.config, project.layout
-    holdout = Frame(samples.read_rows(layout.holdout), samples.exposures(project))
+    train, holdout, everything = samples.both_sides(project)
     inference = Inference(config.model.errors, config.clusters, config.split.seed)
-    spec = samples.training_specification(project)
+    spec = samples.training_specification(project, train)
     whole = validate_parts(
-        spec, holdout if len(holdout) else None, inference, config.report.calibrate_by
+        spec, holdout if len(holdout) else None, inference, config.report.calibrate_by, everything
     )
     layout.validation_figures.mkdir(exist_ok=True)
     facts = nested({part: _part_facts(project, part, own) for part, own in whole.parts.items()})
@@ -85,6 +85,9 @@ def _part_facts(project: Project, part: str, found: Validation) -> dict[str, Any
         "variable_tests": reported.variable_tests(),
         "hypotheses": [_hypothesis(found, list(joint)) for joint in config.model.tests if is_main],
         "effects": {name: _effect(found, name) for name in found.specification.forms},
+        "curves": [
+            _curves(project, part, found, number) for number in range(len(config.report.effects))
+        ],
         "notes": found.notes,
     }
     if reported.model.regression.absorb:
@@ -116,6 +119,22 @@ def _effect(found: Validation, name: str) -> dict[str, Any] | None:
         "headline": effects.headline(reported, name, terms, seen),
         "slopes": effects.slopes(reported, name, seen),
         "turning_points": effects.turning_points(reported.model, name, seen),
+    }
+
+
+def _curves(project: Project, part: str, found: Validation, number: int) -> dict[str, Any]:
+    wanted, layout = project.config.report.effects[number], project.layout
+    if absent := {wanted.variable, wanted.by} - {None, *found.reported.model.inputs}:
+        return {**wanted.model_dump(), "absent": sorted(map(str, absent))}  # the search left it out
+    curves = effects.effect_curves(found.reported, wanted.variable, wanted.by, wanted.over)
+    path = layout.validation_figures / f"{suffixed(f'effect-{number + 1}', part)}.svg"
+    figures.save(figures.effect_curves(curves), path)
+    figure = path.relative_to(layout.root).as_posix()
+    return {
+        **wanted.model_dump(),
+        "absent": [],
+        "figure": figure,
+        "shapes": curves.shapes.rename_axis("level"),
     }
 
 
