@@ -67,9 +67,8 @@ def test_a_factor_kept_as_codes_gives_what_its_dummies_do(monkeypatch, outcome, 
     data, found = with_outcomes(6000), []
     for fewest in (24, 1000):
         monkeypatch.setattr("panjen_engine.fitting.design.FEWEST_CODED_LEVELS", fewest)
-        spec = pj.select(
-            data, f"{outcome} ~ z + factor(group) + kind", ["a"], family=family, weights="w"
-        )
+        formula = f"{outcome} ~ z + factor(group) + kind + I(group %% 2)"  # the alias calls for QR
+        spec = pj.select(data, formula, ["a"], family=family, weights="w")
         ranking = spec.rankings["a"]
         tables = (ranking.table.bic, spec.model.summary("hc3").se, spec.intervals(data).mean_low)
         found.append(np.concatenate([*tables, list(ranking.robustness().wins.values())]))
@@ -87,6 +86,13 @@ def test_the_number_of_cores_changes_no_digit(large):
                 ]
             )
     assert all(first.equals(second) for first, second in zip(*tables, strict=True))
+
+
+def test_diagnostics_of_a_glm_on_many_rows(large):
+    tests = pj.fit(large, "poisson ~ z + log(a)", family="poisson").diagnostics().tests
+    assert tests.loc["RESET", "p"] > 0.01 and tests.loc[
+        "overdispersion", "statistic"
+    ] == pytest.approx(1, abs=0.02)
 
 
 def test_a_ranking_takes_less_memory_than_its_columns():

@@ -87,10 +87,11 @@ def write_config(
 
 def _model_for(frame: Frame, outcome: str) -> dict[str, tuple[str, str]]:
     """Settings with their reasons, from the outcome's own values."""
-    labels = frame.levels(column(outcome)).labels
-    if len(labels) < 2:
+    distinct = frame.series(outcome).nunique()
+    if distinct < 2:
         raise DataError(f"The outcome {outcome!r} does not vary. Choose another column.")
-    if len(labels) == 2:
+    if distinct == 2:
+        labels = frame.levels(column(outcome)).labels
         event = (
             {}
             if labels == ("0", "1")

@@ -105,7 +105,7 @@ class Design:
         return reduce(combine, map_tasks(lambda task: reduce(combine, results(task)), tasks, total))
 
     @cached_property
-    def _coded(self) -> tuple["Design", Array, slice] | None:
+    def coded(self) -> tuple["Design", Array, slice] | None:
         """The design without its largest factor, and that factor's codes and columns."""
         options = [
             (len(piece.levels), position, piece)
@@ -130,9 +130,9 @@ class Design:
 
         `dense` spells out all columns.
         """
-        if dense or self._coded is None:
+        if dense or self.coded is None:
             return self.scan(lambda block, rows: work(Block(block), rows), None, fewest_rows)
-        rest, codes, span = self._coded
+        rest, codes, span = self.coded
         return rest.scan(
             lambda block, rows: work(Block(block, codes[rows], span), rows), None, fewest_rows
         )

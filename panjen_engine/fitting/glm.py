@@ -14,7 +14,7 @@ import numpy as np
 
 from panjen_engine.fitting import penalty
 from panjen_engine.fitting.blocks import Block
-from panjen_engine.fitting.design import Design, store_costly
+from panjen_engine.fitting.design import Design, Given, store_costly
 from panjen_engine.fitting.families import FAMILIES, NegativeBinomial
 from panjen_engine.fitting.fit import Fit, FitFailed, column_names, scattered, solving_order
 from panjen_engine.fitting.moments import ALIASED, Moments, back_substitute
@@ -81,7 +81,7 @@ class FisherScoring:
         return FisherScoring(self.problem.at_most(PILOT_ROWS), ())
 
     def _pilot_fit(self, pieces: tuple[Piece, ...]) -> Fit | None:
-        if self._pilot is None:
+        if self._pilot is None or any(isinstance(piece, Given) for piece in pieces):
             return None
         try:
             fit = self._pilot.fit(pieces, next(reversed(self._pilot._fits.values()), None))

@@ -88,18 +88,32 @@ class Moments:
 
     @cached_property
     def _root(self) -> Array:
-        """The R of the whole design, by QR of each block and then of the stacked triangles."""
+        """A square root of `gram` that keeps its digits: QR of each block, then of the triangles.
+
+        A factor that is held as codes is projected out first, which needs only its level means.
+        """
+        coded = None if self.projector else self.design.coded
+        design, codes, span = coded or (self.design, None, slice(0, 0))
+        others = np.delete(np.arange(self.design.width), span)
+        roots = np.maximum(self.lengths[span], 1e-150)
+        sums = np.where(self.finite[others], self.products[span][:, others], 0)
+        means = np.insert(sums.T / roots**2, 0, 0.0, axis=1)
 
         def triangle(block: Array, rows: slice) -> Array:
-            block[~self.finite] = 0
+            block[~self.finite[others]] = 0
             self.within(block, rows)
+            if codes is not None:
+                block -= means.take(codes[rows], axis=1)
             if self.weights is not None:
                 block *= np.sqrt(self.weights[rows])
             return upper_triangle(block.T)
 
-        return self.design.scan(
-            triangle, lambda a, b: upper_triangle(np.vstack([a, b])), 4 * self.design.width
+        root = np.zeros((self.design.width,) * 2)
+        root[span, span], root[span, others] = np.diag(self.lengths[span]), sums / roots[:, None]
+        root[np.ix_(others, others)] = design.scan(
+            triangle, lambda a, b: upper_triangle(np.vstack([a, b])), 4 * design.width
         )
+        return root
 
     def _refined(self, triangle: Array, columns: Array) -> Array:
         """One step of iterative refinement, which recovers the digits that factorising lost."""
