@@ -262,6 +262,15 @@ def test_a_failed_run_keeps_the_last_report_and_says_that_it_is_old(tmp_path, un
     assert computed(tmp_path) == uninterrupted
 
 
+def test_undoing_a_bad_edit_finishes_the_run(tmp_path, uninterrupted):
+    panjen(write_project(tmp_path, DATA), "run")
+    panjen(write_project(tmp_path, variables=["a", "absent"]), "run", code=2)
+    assert "Results" in panjen(write_project(tmp_path), "run").stdout
+    assert (
+        computed(tmp_path) == uninterrupted and not (tmp_path / "results/UNFINISHED.txt").exists()
+    )
+
+
 class TestStoredFormats:
     """tests/formats has a copy of each released format. Those files are never rewritten."""
 

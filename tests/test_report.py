@@ -236,7 +236,8 @@ def test_a_users_sections_and_template(tmp_path):
         "---\nfilters: [own.lua]\n---\n",
         "{{ '{{<' | safe }} env HOME >}}",
         "{{ report.figure.__globals__.x }}",
-        "{{ report.config.model_dump.__self__.y }}",
+        "{{ report.config.parse_file('notes.md') }}",
+        "{{ report.main.regression.family.distribution(1, 1) }}",
         "{{ missing }}",
     ],
 )

@@ -13,6 +13,7 @@ from panjen_engine.fitting.cores import using_cores
 from panjen_engine.fitting.regression import Names, as_names
 from panjen_engine.pipeline.specification_file import write_specification
 from panjen_engine.reporting import display
+from panjen_engine.reporting.words import Labels
 from panjen_engine.selection import (
     box_cox,
     ranking,
@@ -128,7 +129,10 @@ class Ranking(_Shown, ranking.Ranking):
     @using_cores()
     def plot(self, path: str | Path | None = None) -> "Figure":
         """Each form's predicted outcome, with the smooth and the data's spread. `path` saves it."""
-        figure = _figures().ranking_curves(self)
+        name, settings = self.variable, self.candidate.settings
+        units = {name: settings.unit} if settings.unit else {}
+        labels = Labels.of(self.problem.regression, {name: settings.label or name}, units)
+        figure = _figures().ranking_curves(self, labels)
         if path is not None:
             _figures().save(figure, Path(path))
         return figure

@@ -84,6 +84,8 @@ def rank(
     `cv`). `others` are candidates to hold flexibly in every model.
     """
     name, held = str(variable), tuple(other for other in as_names(others) if other != variable)
+    if "adjust" in options:
+        raise ConfigError("rank has one candidate. To hold more flexibly, list them as others.")
     own = validated(Variable, _taken(options, Variable.model_fields))
     search = _search({name: own}, options)
     frame = arguments.frame_for(data, search.variables)

@@ -54,7 +54,9 @@ class Model:
     @property
     def sample(self) -> Problem:
         if self.problem is None:
-            raise ConfigError("A stored model has no rows. Pass the training rows as train.")
+            raise ConfigError(
+                "A stored specification can only predict. For this, use the result of select."
+            )
         return self.problem
 
     @cached_property

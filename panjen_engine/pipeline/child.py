@@ -3,6 +3,7 @@
 Otherwise a killed run's jobs would go on writing while the next run began.
 """
 
+import gc
 import os
 import signal
 import sys
@@ -23,6 +24,8 @@ def _end_with_parent() -> None:
 
 def main() -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    # Imports and figures make millions of objects that live on. Collecting them often is wasted.
+    gc.set_threshold(200_000)
     from snakemake.cli import main as snakemake
 
     snakemake(sys.argv[1:])

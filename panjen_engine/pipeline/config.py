@@ -18,6 +18,19 @@ from panjen_engine.tables.files import naming
 from panjen_engine.tables.settings import Reading, Split
 from panjen_engine.tables.syntax import Expr
 
+REGRESSION_KEYS = {
+    "formula",
+    "family",
+    "link",
+    "weights",
+    "frequency",
+    "offset",
+    "trials",
+    "event",
+    "absorb",
+    "cluster",
+}
+
 
 class Data(Reading):
     """The table to analyse."""
@@ -89,19 +102,7 @@ class ModelSection(Section):
 
     @cached_property
     def regression(self) -> Regression:
-        keys = {
-            "formula",
-            "family",
-            "link",
-            "weights",
-            "frequency",
-            "offset",
-            "trials",
-            "event",
-            "absorb",
-            "cluster",
-        }
-        return describe(**self.model_dump(include=keys))
+        return describe(**self.model_dump(include=REGRESSION_KEYS))
 
     @cached_property
     def controls(self) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from panjen_engine.errors import ConfigError
 from panjen_engine.pipeline import digests
-from panjen_engine.pipeline.config import Config, load_config
+from panjen_engine.pipeline.config import REGRESSION_KEYS, Config, load_config
 from panjen_engine.pipeline.history import read_history
 from panjen_engine.pipeline.layout import Layout, folder_names
 from panjen_engine.pipeline.parts import by_part
@@ -17,19 +17,7 @@ from panjen_engine.pipeline.writing import read_versioned
 from panjen_engine.schema import validated
 from panjen_engine.tables.files import matching_files
 
-FITTING = {
-    "formula",
-    "family",
-    "link",
-    "weights",
-    "frequency",
-    "offset",
-    "trials",
-    "event",
-    "absorb",
-    "cluster",
-    "two_part",
-}
+FITTING = {*REGRESSION_KEYS, "two_part"}
 WORDING = {"label", "unit"}
 
 

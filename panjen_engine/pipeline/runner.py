@@ -84,8 +84,10 @@ def run(project: Project, progress: Progress, extra: Sequence[str] = ()) -> bool
         # Snakemake decides from its own records. Where those may be incomplete, or a result is
         # no longer what they describe, only a fresh start is sure to be right.
         was_cut_off = layout.unfinished.exists() and layout.unfinished.read_text() != STOPPED
-        in_doubt = was_cut_off or "changed" in altered.values() or not layout.provenance.is_dir()
-        options = ["--forceall"] if in_doubt else ["--forcerun", "record"] if altered else []
+        is_damaged = any(
+            fault == "changed" or not name.startswith("report.") for name, fault in altered.items()
+        )
+        options = ["--forceall"] * (was_cut_off or is_damaged or not layout.provenance.is_dir())
         before = _written(layout)
         snakemake(project.source, layout, [*options, *extra], progress)
         return _written(layout) != before

@@ -10,6 +10,7 @@ from typing import Any
 from jinja2 import FileSystemLoader, StrictUndefined, TemplateError
 from jinja2.sandbox import SandboxedEnvironment
 from markupsafe import Markup
+from pydantic import BaseModel
 
 from panjen_engine.errors import ConfigError
 from panjen_engine.reporting import escaping, prose, tables, words
@@ -31,6 +32,20 @@ class Document:
     files: dict[str, bytes]
 
 
+class _Sandbox(SandboxedEnvironment):
+    """Jinja's sandbox allows any public method, and some of a config's can open files."""
+
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        is_inherited = isinstance(obj, BaseModel) and hasattr(BaseModel, attr)
+        return not is_inherited and super().is_safe_attribute(obj, attr, value)
+
+    def is_safe_callable(self, obj: Any) -> bool:
+        is_plain = obj is dict or isinstance(getattr(obj, "__self__", None), str | dict | list)
+        return is_plain or str(getattr(obj, "__module__", "")).startswith(
+            ("jinja2", "panjen_engine.reporting")
+        )
+
+
 def compose(
     report: Report, format: str, templates: Path, own: Path | None, sections: Sequence[Path]
 ) -> Document:
@@ -44,7 +59,7 @@ def compose(
         files[alias := f"figure-{len(files)}.svg"] = content
         return Markup(alias)
 
-    environment = SandboxedEnvironment(
+    environment = _Sandbox(
         loader=FileSystemLoader([templates, templates / format]),
         undefined=StrictUndefined,
         autoescape=True,
@@ -62,7 +77,7 @@ def compose(
         "report": report,
         "format": format,
         "image": image,
-        "tables": tables,
+        "tables": {name: getattr(tables, name) for name in tables.__all__},
         "prose": prose,
         "alerts": alerts(report),
         "methods": methods(report),

@@ -75,9 +75,9 @@ def _looks(ranking: Ranking) -> dict[str, dict[str, Any]]:
     return looks
 
 
-def ranking_curves(ranking: Ranking, labels: Labels | None = None) -> Figure:
+def ranking_curves(ranking: Ranking, labels: Labels) -> Figure:
     name, seen, regression = ranking.variable, ranking.candidate.seen, ranking.problem.regression
-    labels, is_exposure = labels or Labels.of(regression), name in ranking.problem.frame.exposures
+    is_exposure = name in ranking.problem.frame.exposures
     low, high = seen.quantile([0.005, 0.995] if is_exposure else [0.05, 0.95])
     low, high = (low, high) if low < high else (seen.low, seen.high)
     points = np.linspace(low, high, 200)
