@@ -28,7 +28,13 @@ def main() -> None:
     gc.set_threshold(200_000)
     from snakemake.cli import main as snakemake
 
-    snakemake(sys.argv[1:])
+    try:
+        snakemake(sys.argv[1:])
+    except SystemExit as ending:
+        # All is written. A normal exit would wait a second or more for Snakemake's idle timers.
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(ending.code if isinstance(ending.code, int) else int(bool(ending.code)))
 
 
 if __name__ == "__main__":

@@ -9,5 +9,4 @@ format:
     html-math-method: mathml
     html-table-processing: none
     syntax-highlighting: none
-    embed-resources: true
 ---
