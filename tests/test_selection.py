@@ -153,6 +153,12 @@ class TestCrossValidation:
         plain = pj.rank(data, "y ~ z + kind", "a", **options).table
         assert_allclose(quick[["cv", "cv_se"]], plain[["cv", "cv_se"]], rtol=1e-5)
 
+    def test_negative_binomial_models_are_scored_under_one_theta(self):
+        counts = np.random.default_rng(0).negative_binomial(5, 5 / (5 + 4 * self.DATA.a))
+        options = {"family": "negative_binomial", "forms": "log(x)", "cv": {"folds": 3}}
+        table = pj.rank(self.DATA.assign(n=counts), "n ~ z", "a", **options).table
+        assert table.cv["base"] > 1.5 * table.cv["log(x)"]
+
     def test_folds_follow_the_split(self):
         for split, by in (({"group": "group"}, "groups"), ({"time": "year"}, "time"), ({}, "rows")):
             train, _ = pj.split(self.DATA, **split)

@@ -43,7 +43,7 @@ def amount(value: float) -> str:
 def percent(share: float | None) -> str:
     if share is None or is_missing(share):
         return ""
-    return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
+    return "<1%" if 0 < share <= 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
 
 
 def p_value(p: float | None) -> str:

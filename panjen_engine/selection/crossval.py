@@ -14,7 +14,7 @@ from panjen_engine.fitting.least_squares import LeastSquares
 from panjen_engine.fitting.model import Model, Solver, solver_for
 from panjen_engine.fitting.moments import trusted_cholesky
 from panjen_engine.fitting.problem import Problem
-from panjen_engine.fitting.scoring import scored_deviances
+from panjen_engine.fitting.scoring import predicted_means, row_deviances
 from panjen_engine.forms.pieces import Terms, pieces_of
 from panjen_engine.progress import tracked
 from panjen_engine.selection.folds import FoldPlan, Partition
@@ -149,7 +149,13 @@ def _triangle(gram: Array, columns: Array, response: int, lengths: Array) -> tup
 def _by_refitting(
     problem: Problem, models: Sequence[Model], partition: Partition, relearn: Relearn
 ) -> tuple[Array, Array]:
-    deviances = refitted_folds(problem, models, partition, relearn)
+    # One theta for all: under its own, a worse negative binomial fit can have the lower deviance.
+    family = max(models, key=lambda model: model.fit.loglik).fit.family
+
+    def deviance(model: Model, rows: Problem) -> Array:
+        return row_deviances(family, rows.y, predicted_means(model, rows))
+
+    deviances = refitted_folds(problem, models, partition, relearn, deviance)
     predicted = ~np.isnan(deviances).all(axis=0)
     weights = problem.row_weights * predicted
     deviances = np.where(predicted, np.nan_to_num(deviances, nan=np.inf, posinf=np.inf), 0)
@@ -161,8 +167,8 @@ def refitted_folds(
     problem: Problem,
     models: Sequence[Model],
     partition: Partition,
-    relearn: Relearn | None = None,
-    measure: Callable[[Model, Problem], Array] = scored_deviances,
+    relearn: Relearn | None,
+    measure: Callable[[Model, Problem], Array],
 ) -> Array:
     """(models, rows): each row measured by a fit without it; NaN where there is no prediction."""
     measured = np.full((len(models), len(problem)), np.nan)
